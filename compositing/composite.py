@@ -1,0 +1,120 @@
+"""A scene with one subject in it, kept as layers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .cutout import Cutout
+from .filters import quantize
+from .geometry import Bounds, Extent, Placement
+from .occlusion import Foreground
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Pixels in one box of the scene. Outside it the layer is `blank`, which changes nothing.
+
+    Values are those of an 8-bit file, so that a paint program rebuilds the same picture from them.
+    """
+
+    bounds: Bounds
+    pixels: Tensor
+    blank: Literal[0, 1]
+
+    @staticmethod
+    def of(bounds: Bounds, pixels: Tensor, blank: Literal[0, 1]) -> Layer:
+        pixels = quantize(pixels)
+        used = Bounds.around((pixels != blank).any(0))
+        return Layer(used.moved(bounds.left, bounds.top), used.crop(pixels), blank)
+
+    def over(self, bounds: Bounds) -> Tensor:
+        """The layer across any box, in ComfyUI's memory order."""
+        # Zeros from NumPy take no memory until they are written, which matters at 8K.
+        shape = (bounds.height, bounds.width, len(self.pixels))
+        result = torch.ones(shape) if self.blank else torch.from_numpy(np.zeros(shape, "float32"))
+        result = result.permute(2, 0, 1)
+        if not (shared := self.bounds & bounds).empty:
+            shared.inside(bounds).crop(result).copy_(shared.inside(self.bounds).crop(self.pixels))
+        return result
+
+    def scaled(self, strength: float) -> Layer:
+        """The same effect, weaker or stronger. 1 leaves it as it is."""
+        if self.blank:
+            # A power, so that a doubled shadow is two shadows and never clips.
+            return Layer.of(self.bounds, self.pixels**strength, 1)
+        return Layer.of(self.bounds, 1 - (1 - self.pixels) ** strength, 0)
+
+
+NOWHERE = Bounds(0, 0, 0, 0)
+NO_SHADOW = Layer(NOWHERE, torch.ones(3, 0, 0), 1)
+NO_LIGHT = Layer(NOWHERE, torch.zeros(3, 0, 0), 0)
+
+
+@dataclass(frozen=True)
+class Composite:
+    """The picture is `scene` multiplied by `shadow`, screened with `light`, under `subject`."""
+
+    scene: Tensor
+    cutout: Cutout
+    placement: Placement
+    foreground: Foreground
+    subject: Layer  # RGBA with straight alpha; only what is inside the scene and not hidden
+    shadow: Layer = NO_SHADOW
+    light: Layer = NO_LIGHT
+
+    @property
+    def extent(self) -> Extent:
+        return Extent.of(self.scene)
+
+    @property
+    def figure(self) -> Bounds:
+        """The box round the whole subject, with any part that is outside the scene."""
+        return self.placement.bounds(Extent.of(self.cutout.rgba), self.extent)
+
+    def with_effects(self, bounds: Bounds, shadow: Tensor, light: Tensor) -> Composite:
+        """New effect layers in place of the old, kept off whatever stands in front."""
+        visible = 1 - self.foreground.over(bounds)
+        return replace(
+            self,
+            shadow=Layer.of(bounds, 1 + (shadow - 1) * visible, 1),
+            light=Layer.of(bounds, light * visible, 0),
+        )
+
+    def render(self, bounds: Bounds | None = None) -> Tensor:
+        """The picture, or one box of it. Pixels that no layer touches are the scene's, bit for bit."""
+        bounds = bounds or self.extent.bounds
+        picture = bounds.crop(self.scene).clone()
+        used = (self.subject.bounds | self.shadow.bounds | self.light.bounds) & bounds
+        if used.empty:
+            return picture
+        scene, subject = used.inside(bounds).crop(picture), self.subject.over(used)
+        ground = scene * self.shadow.over(used)
+        ground += self.light.over(used) * (1 - ground)
+        blended = torch.lerp(ground, subject[:3], subject[3:])
+        scene.copy_(torch.where(blended == scene, scene, quantize(blended)))
+        return picture
+
+    def stack(self) -> list[tuple[str, str, Layer]]:
+        """Name, blend mode and pixels of each layer that has any, from the bottom up."""
+        layers = [
+            ("Scene", "normal", Layer(self.extent.bounds, self.scene, 0)),
+            ("Shadow", "multiply", self.shadow),
+            ("Light", "screen", self.light),
+            ("Subject", "normal", self.subject),
+        ]
+        return [entry for entry in layers if not entry[2].bounds.empty]
+
+    def mask(self) -> Tensor:
+        """1 on the visible subject, at the scene's size."""
+        return replace(self.subject, pixels=self.subject.pixels[3:]).over(self.extent.bounds)
+
+    def effect_mask(self) -> Tensor:
+        """How strongly the shadow and the light change each pixel of the scene."""
+        used = self.shadow.bounds | self.light.bounds
+        change = torch.maximum(1 - self.shadow.over(used), self.light.over(used)).amax(0, keepdim=True)
+        return Layer(used, change, 0).over(self.extent.bounds)

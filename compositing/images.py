@@ -1,0 +1,18 @@
+"""Pictures to and from Pillow."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+
+def to_pil(picture: Tensor) -> Image.Image:
+    """An L, RGB or RGBA image."""
+    pixels = (picture * 255).round_().clamp_(0, 255).byte().permute(1, 2, 0)
+    return Image.fromarray(pixels.squeeze(2).numpy())
+
+
+def from_pil(image: Image.Image) -> Tensor:
+    """An RGBA picture if the image has any transparency, else RGB."""
+    pixels = np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    return torch.from_numpy(pixels).permute(2, 0, 1) / 255

@@ -1,0 +1,53 @@
+"""Putting a cut-out into a scene."""
+
+from torch import Tensor
+
+from .composite import Composite, Layer
+from .cutout import Cutout
+from .errors import OutsideSceneError
+from .filters import premultiply, resize, sample, unpremultiply
+from .geometry import Bounds, Extent, Placement
+from .occlusion import Foreground
+
+
+def paste(
+    cutout: Cutout,
+    scene: Tensor,
+    placement: Placement,
+    *,
+    depth: Tensor | None = None,
+    occlusion: Tensor | None = None,
+) -> Composite:
+    """The subject in the scene, with no shadow yet. A scene's alpha channel is dropped."""
+    extent = Extent.of(scene)
+    figure = placement.bounds(Extent.of(cutout.rgba), extent)
+    bounds = figure & extent.bounds
+    pixels = None if bounds.empty else warp(premultiply(cutout.rgba), placement, extent, bounds)
+    if pixels is None or pixels[3].max() < 0.5 / 255:
+        raise OutsideSceneError(
+            f"The subject is wholly outside the scene at x={placement.x:g}, y={placement.y:g}. "
+            "`x` and `y` place its feet, as fractions of the scene from 0 to 1."
+        )
+    foreground = Foreground.of(extent, figure, occlusion, depth)
+    pixels = unpremultiply(pixels)
+    pixels[3:] *= 1 - foreground.over(bounds)
+    return Composite(scene[:3], cutout, placement, foreground, Layer.of(bounds, pixels, 0))
+
+
+def warp(pixels: Tensor, placement: Placement, scene: Extent, bounds: Bounds, zoom: float = 1) -> Tensor:
+    """Premultiplied cut-out pixels as they fall in `bounds` of the scene, once all is scaled by `zoom`."""
+    frame = placement.frame(Extent.of(pixels), scene)
+    if frame.height * zoom < pixels.shape[1]:
+        # Sampling alone would alias.
+        pixels = resize(pixels, frame.extent.scaled(zoom), "bicubic")
+    if placement.flip:
+        pixels = pixels.flip(-1)
+    if placement.rotation == 0 and zoom == 1 and Extent.of(pixels) == frame.extent:
+        return Layer(frame, pixels, 0).over(bounds).contiguous()
+    x, y = bounds.centres()
+    x, y = placement.turn(x / zoom, y / zoom, frame, back=True)
+    x, y = (
+        (x - frame.left) * (pixels.shape[2] / frame.width),
+        (y - frame.top) * (pixels.shape[1] / frame.height),
+    )
+    return sample(pixels, x, y, "bicubic")

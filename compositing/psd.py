@@ -1,0 +1,27 @@
+"""A composite as a Photoshop file, which Krita, GIMP, Affinity and Photopea open too."""
+
+from pathlib import Path
+
+from .composite import Composite
+from .errors import LimitError
+from .files import atomic
+from .images import to_pil
+
+MAX_SIDE = 30_000  # the format's own limit
+
+
+def save_psd(composite: Composite, path: Path) -> None:
+    from psd_tools import PSDImage
+    from psd_tools.constants import BlendMode
+
+    if max(composite.extent) > MAX_SIDE:
+        raise LimitError(
+            f"The scene is {composite.extent}; a PSD file holds at most {MAX_SIDE} pixels a side."
+        )
+    document = PSDImage.frompil(to_pil(composite.render()).convert("RGBA"))
+    for name, mode, layer in composite.stack():
+        left, top = layer.bounds[:2]
+        document.create_pixel_layer(to_pil(layer.pixels), name, top, left, blend_mode=BlendMode[mode.upper()])
+    # `save` would blend the preview again from the layers, which takes 20 s and 5 GB at 8K.
+    with atomic(path) as partial, partial.open("wb") as file:
+        document.low_level.write(file)

@@ -1,0 +1,73 @@
+"""Lining a model's output up with the picture that it was given."""
+
+import torch
+from torch import Tensor
+
+from .filters import blur, luma, resize, sample
+from .geometry import Extent
+
+
+def register(picture: Tensor, reference: Tensor) -> Tensor:
+    """`picture` with any small shift and zoom against `reference` taken out (Lucas and Kanade, 1981)."""
+    motion = torch.zeros(4)  # shift in x and y, then zoom in x and y, in fractions of the picture
+    for side in (96, 192, 384):
+        extent = Extent.of(picture).within(side)
+        moving, fixed = (blur(resize(luma(p), extent), 1.0) for p in (picture, reference))
+        motion = _refine(moving, fixed, motion)
+    before, after = (_misfit(p, fixed) for p in (moving, _moved(moving, motion)))
+    # Resampling blurs, so it has to earn its place.
+    return _moved(picture, motion, "bicubic") if after < 0.9 * before else picture
+
+
+def cancel_drift(picture: Tensor, reference: Tensor, unchanged: Tensor) -> Tensor:
+    """`picture` with each channel's gain and offset fitted to `reference` where `unchanged` has weight."""
+    small = Extent.of(picture).within(96)
+    have, want, prior = (resize(p, small).flatten(1) for p in (picture, reference, unchanged))
+    gain, offset = torch.ones(3, 1), (want - have).median(1, keepdim=True).values
+    for _ in range(5):
+        error = (have * gain + offset - want).abs().amax(0, keepdim=True)
+        weight = prior / (1 + (error / (error.median() + 1e-3)) ** 2) ** 2
+        weight /= weight.sum()
+        mean_have, mean_want = ((p * weight).sum(1, keepdim=True) for p in (have, want))
+        spread = ((have - mean_have) ** 2 * weight).sum(1, keepdim=True)
+        shared = ((have - mean_have) * (want - mean_want) * weight).sum(1, keepdim=True)
+        gain = ((shared + 1e-4) / (spread + 1e-4)).clamp(0.7, 1.4)  # a flat scene gives no gain to fit
+        offset = mean_want - gain * mean_have
+    return picture * gain[:, :, None] + offset[:, :, None]
+
+
+def _coordinates(extent: Extent) -> tuple[Tensor, Tensor]:
+    x, y = extent.bounds.centres()
+    return x / extent.width - 0.5, y / extent.height - 0.5
+
+
+def _moved(picture: Tensor, motion: Tensor, mode: str = "bilinear") -> Tensor:
+    width, height = extent = Extent.of(picture)
+    u, v = _coordinates(extent)
+    x, y = u * (1 + motion[2]) + motion[0], v * (1 + motion[3]) + motion[1]
+    return sample(picture, (x + 0.5) * width, (y + 0.5) * height, mode, "border")
+
+
+def _detail(difference: Tensor) -> Tensor:
+    """A difference less its broad part, which is a change of light and not of position."""
+    return difference - blur(difference, 4)
+
+
+def _misfit(moving: Tensor, fixed: Tensor) -> float:
+    return float(_detail(moving - fixed).abs().mean())
+
+
+def _refine(moving: Tensor, fixed: Tensor, motion: Tensor) -> Tensor:
+    width, height = extent = Extent.of(fixed)
+    u, v = _coordinates(extent)
+    down, across = torch.gradient(_detail(fixed)[0])
+    across, down = across * width, down * height
+    jacobian = torch.stack([across, down, across * u, down * v]).flatten(1)
+    for _ in range(5):
+        error = _detail(fixed - _moved(moving, motion)).flatten()
+        weighted = jacobian / (1 + (error / (3 * error.abs().mean() + 1e-4)) ** 2)
+        stiffness = torch.eye(4) * 1e-3 * extent.area  # holds a featureless picture still
+        motion = (motion + torch.linalg.solve(weighted @ jacobian.T + stiffness, weighted @ error)).clamp(
+            -0.06, 0.06
+        )
+    return motion

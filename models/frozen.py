@@ -1,0 +1,96 @@
+"""Layers whose weights do not train, though gradients pass through them.
+
+A weight may be fp8 or off the device. It is then converted for each use and again for the backward
+pass, so that no converted copy outlives its layer.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def _like(weight: Tensor | None, x: Tensor) -> Any:
+    return None if weight is None else weight.to(x.device, non_blocking=True).to(x.dtype)
+
+
+class Frozen(nn.Module):
+    comfy_cast_weights = False  # having this attribute lets the model manager leave a layer off the device
+
+    def reset_parameters(self) -> None:
+        pass
+
+
+class Linear(Frozen, nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weight.dtype == x.dtype and self.weight.device == x.device:
+            return F.linear(x, self.weight, _like(self.bias, x))
+        return _ConvertedLinear.apply(x, self)
+
+
+class Conv2d(Frozen, nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        return _Convolution.apply(x, self)
+
+
+class GroupNorm(Frozen, nn.GroupNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return F.group_norm(x, self.num_groups, _like(self.weight, x), _like(self.bias, x), self.eps)
+
+
+class LayerNorm(Frozen, nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return F.layer_norm(x, self.normalized_shape, _like(self.weight, x), _like(self.bias, x), self.eps)
+
+
+class GatedGelu(nn.Module):
+    """GEGLU that keeps a third less for the backward pass, by computing the GELU again."""
+
+    def __init__(self, proj: nn.Module) -> None:
+        super().__init__()
+        self.proj = proj
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _Gate.apply(self.proj(x))
+
+
+class _ConvertedLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, layer: Linear) -> Tensor:
+        context.layer = layer
+        return F.linear(x, _like(layer.weight, x), _like(layer.bias, x))
+
+    @staticmethod
+    def backward(context: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        return grads[0] @ _like(context.layer.weight, grads[0]), None
+
+
+class _Convolution(torch.autograd.Function):
+    """Torch's own keeps its input, which only the weight's gradient needs."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, layer: Conv2d) -> Tensor:
+        context.layer, context.shape = layer, x.shape
+        return F.conv2d(x, _like(layer.weight, x), _like(layer.bias, x), layer.stride, layer.padding)
+
+    @staticmethod
+    def backward(context: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        layer, weight = context.layer, _like(context.layer.weight, grads[0])
+        return torch.nn.grad.conv2d_input(context.shape, weight, grads[0], layer.stride, layer.padding), None
+
+
+class _Gate(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, both: Tensor) -> Tensor:
+        context.save_for_backward(both)
+        value, gate = both.chunk(2, -1)
+        return F.gelu(gate.contiguous()).mul_(value)
+
+    @staticmethod
+    def backward(context: Any, *grads: Tensor) -> Tensor:
+        value, gate = context.saved_tensors[0].chunk(2, -1)
+        gate = gate.contiguous()
+        return torch.cat(
+            [F.gelu(gate).mul_(grads[0]), torch.ops.aten.gelu_backward(grads[0] * value, gate)], -1
+        )

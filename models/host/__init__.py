@@ -1,0 +1,1 @@
+"""Every use of ComfyUI's internals. These modules are what a ComfyUI update can break."""

@@ -1,0 +1,102 @@
+"""A MODEL's UNet and noise schedule, as training needs them."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from comfy.ldm.modules.attention import BasicTransformerBlock, attention_pytorch
+from comfy.ldm.modules.diffusionmodules.openaimodel import Downsample, ResBlock, Upsample
+from torch import Tensor, nn
+
+from ...compositing.geometry import Bounds, Extent
+from ..recompute import Part
+from .twin import twin
+
+POOLED = 1280  # SDXL's conditioning vector starts with the pooled prompt
+
+
+def compute_dtype(model: Any) -> torch.dtype:
+    return model.get_model_object("manual_cast_dtype") or model.model.get_dtype()
+
+
+class Schedule:
+    def __init__(self, model: Any) -> None:
+        self._sampling = copy.deepcopy(model.get_model_object("model_sampling")).cpu()
+        self.sigmas: Tensor = self._sampling.sigmas
+
+    def identity(self) -> str:
+        kinds = [kind.__name__ for kind in type(self._sampling).__mro__]
+        return repr((kinds, self.sigmas[::50].tolist()))
+
+    def noised(self, latent: Tensor, noise: Tensor, index: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The network's input and timestep at noise level `index`, and the output that would be right."""
+        sampling, sigma = self._sampling, self.sigmas[index, None].double()
+        noisy = sampling.noise_scaling(sigma, noise.double(), latent.double())
+        # Epsilon, v and flow all make the clean latent linear in the output, so two probes invert any.
+        zero = torch.zeros_like(noisy)
+        offset, slope = (
+            sampling.calculate_denoised(sigma, zero, noisy),
+            sampling.calculate_denoised(sigma, zero + 1, zero),
+        )
+        timestep = sampling.timestep(sigma.float()).float()
+        return sampling.calculate_input(sigma, noisy).float(), timestep, ((latent - offset) / slope).float()
+
+
+class Denoiser(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.dtype = compute_dtype(model)
+        self.unet: Any = twin(model, "diffusion_model", self.dtype)
+
+    def forward(self, x: Tensor, timestep: Tensor, context: Tensor, vector: Tensor | None) -> Tensor:
+        # Sage and the int8 kernels have no backward pass.
+        options = {
+            "optimized_attention_override": lambda _, *args, **kwargs: attention_pytorch(*args, **kwargs)
+        }
+        y = None if vector is None else vector.to(self.dtype)
+        return self.unet(
+            x.to(self.dtype), timestep, context.to(self.dtype), y, transformer_options=options
+        ).float()
+
+    def stop_gradients_at_middle(self) -> None:
+        for block in (*self.unet.input_blocks, self.unet.middle_block or ()):
+            for layer in block:
+                layer.forward = torch.no_grad()(layer.forward)
+
+    def parts(self, latent_area: int, up_blocks_only: bool = False) -> Iterator[Part]:
+        """What each piece keeps for the backward pass, and what running it again would cost."""
+        area = float(latent_area)
+        for name, module in self.unet.named_modules():
+            if isinstance(module, Downsample | Upsample):
+                area *= 4 if isinstance(module, Upsample) else 1 / 4
+            elif up_blocks_only and not name.startswith("output_blocks"):
+                continue
+            elif isinstance(module, ResBlock):
+                before, after = module.channels, module.out_channels
+                size = area * self.dtype.itemsize
+                yield Part(module, size * before, size * (before + 2 * after), 18 * area * before * after)
+            elif isinstance(module, BasicTransformerBlock):
+                width = module.attn1.to_q.in_features
+                size, product = area * width * self.dtype.itemsize, 2 * area * width**2
+                yield Part(module.ff, 2 * size, 7 * size, 8 * product)
+                yield Part(module.attn1, 2 * size, 4 * size, 4 * product + 4 * area**2 * width)
+                yield Part(module.attn2, 2 * size, 2 * size + 2 * 77 * size / area, 2.3 * product)
+
+
+def size_conditioning(model: Any, frame: Extent, crop: Bounds) -> Tensor | None:
+    """SDXL's vector after the pooled prompt, saying that the picture is `crop` of one of size `frame`."""
+    vector = model.model.encode_adm(
+        pooled_output=torch.zeros(1, POOLED),
+        width=frame.width,
+        height=frame.height,
+        crop_w=crop.left,
+        crop_h=crop.top,
+        target_width=crop.width,
+        target_height=crop.height,
+    )
+    return None if vector is None else vector[:, POOLED:]
+
+
+def to_model_space(model: Any, latent: Tensor) -> Tensor:
+    return model.model.process_latent_in(latent.float().cpu())

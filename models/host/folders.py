@@ -1,0 +1,31 @@
+"""ComfyUI's model folders, with those of `extra_model_paths.yaml`."""
+
+from pathlib import Path
+
+import folder_paths
+
+from ..catalog import FILES
+from ..errors import ModelFileError
+
+
+def register(kind: str) -> None:
+    """Add `models/<kind>`, beside whatever another pack or the user has registered under that name."""
+    folder_paths.add_model_folder_path(kind, str(Path(folder_paths.models_dir, kind)))
+
+
+def folders(kind: str) -> list[Path]:
+    """The first is where new files go."""
+    return [Path(folder) for folder in folder_paths.get_folder_paths(kind)]
+
+
+def names(kind: str) -> list[str]:
+    files = (Path(name) for name in folder_paths.get_filename_list(kind))
+    return [file.as_posix() for file in files if file.suffix in folder_paths.supported_pt_extensions]
+
+
+def locate(kind: str, name: str) -> Path:
+    if path := folder_paths.get_full_path(kind, name):
+        return Path(path)
+    folder = folders(kind)[0]
+    remedy = f" Fetch it with: {FILES[name].command(folder)}" if name in FILES else ""
+    raise ModelFileError(f"{name} is not in {folder}.{remedy}")

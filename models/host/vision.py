@@ -1,0 +1,38 @@
+"""The host's CLIP vision encoder."""
+
+from typing import Any, NamedTuple
+
+import torch
+from comfy import model_management
+from comfy.clip_vision import clip_preprocess
+from torch import Tensor
+
+
+class VisionWidths(NamedTuple):
+    hidden: int
+    projected: int
+
+
+def vision_widths(clip_vision: Any) -> VisionWidths | None:
+    """None for encoders that are not CLIP, such as SigLIP and DINO."""
+    projection = getattr(clip_vision.model, "visual_projection", None)
+    if not hasattr(projection, "in_features"):
+        return None
+    return VisionWidths(projection.in_features, projection.out_features)  # type: ignore[union-attr]
+
+
+def encode_pictures(clip_vision: Any, pictures: Tensor, *, hidden: bool) -> tuple[Tensor, Tensor]:
+    """Features of square (count, 3, side, side) pictures, and the features that stand for no picture.
+
+    With `hidden` they are the penultimate states, else the projected embeddings.
+    """
+    model_management.load_models_gpu([clip_vision.patcher])
+    pixels = clip_preprocess(pictures.movedim(1, -1).to(clip_vision.load_device), size=clip_vision.image_size)
+    if hidden:
+        # IP-Adapter Plus was trained with zeros after normalisation, which no 8-bit picture gives.
+        pixels = torch.cat([pixels, torch.zeros_like(pixels[:1])])
+    outputs = (
+        clip_vision.model(pixel_values=part.float(), intermediate_output=-2) for part in pixels.split(4)
+    )
+    features = torch.cat([output[1 if hidden else 2].float().cpu() for output in outputs])
+    return (features[:-1], features[-1:]) if hidden else (features, torch.zeros_like(features[:1]))

@@ -1,0 +1,62 @@
+"""Reading the weights of a MODEL or CLIP with its LoRAs applied, without changing it."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import comfy.lora
+import comfy.sd
+import torch
+from comfy.model_patcher import get_key_weight
+from torch import Tensor
+
+from ..errors import ModelFileError
+
+
+def effective_weight(patcher: Any, key: str, dtype: torch.dtype) -> Tensor:
+    """The weight that sampling would use. The model must be unloaded.
+
+    It is the host's own tensor where possible, so it must never be written to. Plain fp8 stays fp8.
+    """
+    weight, _, dequantize = get_key_weight(patcher.model, key)
+    if dequantize is not None:
+        weight = dequantize(weight)
+    if key in patcher.patches:
+        weight = comfy.lora.calculate_weight(patcher.patches[key], weight.to(torch.float32, copy=True), key)
+    return weight.detach() if weight.dtype.itemsize == 1 else weight.detach().to(dtype)
+
+
+def with_lora(model: Any, lora: dict[str, Tensor], strength: float, source: str) -> Any:
+    """A clone of `model` with a LoRA in the stock format. Every layer of it must fit."""
+    keys = comfy.lora.model_lora_keys_unet(model.model, {})
+    if misfits := sorted({name.partition(".")[0] for name in lora} - keys.keys()):
+        raise ModelFileError(f"{source} was trained on a different network: this model has no {misfits[0]}.")
+    return comfy.sd.load_lora_for_models(model, None, lora, strength, 0)[0]
+
+
+def fingerprint(patcher: Any, prefix: str = "") -> str:
+    """Tells models apart, LoRAs and their strengths included, whether or not they are loaded.
+
+    It reads the ends and the middle of each tensor, since hashing SDXL whole would take many seconds.
+    """
+    digest = hashlib.sha256()
+    for key, entries in sorted(patcher.get_key_patches(prefix).items()):
+        digest.update(key.encode())
+        for part in _parts(entries):
+            digest.update(part)
+    return digest.hexdigest()
+
+
+def _parts(value: Any) -> Iterator[bytes]:
+    if isinstance(value, Tensor):
+        flat = getattr(value, "_qdata", value).detach().reshape(-1)
+        middle = len(flat) // 2
+        pieces = (flat[:64], flat[middle : middle + 64], flat[-64:])
+        yield torch.cat([piece.float() for piece in pieces]).cpu().numpy().tobytes()
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _parts(item)
+    elif hasattr(value, "weights"):  # a LoRA, LoHa or other adapter
+        yield from _parts(value.weights)
+    elif not callable(value):
+        yield repr(value).encode()

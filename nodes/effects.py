@@ -1,0 +1,104 @@
+from dataclasses import asdict
+
+from comfy_api.latest import io
+
+from ..compositing.composite import Composite
+from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
+from ..compositing.lighting import Light, estimate_light
+from ..compositing.reflection import Gloss
+from ..compositing.shadow import cast_shadow
+from .base import Node, advanced, choice, composite_input, number, picture_outputs, schema, with_preview
+from .batches import rendered
+from .previews import preview
+
+
+class Harmonize(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "Harmonize",
+            "Brings the subject to the scene's colours, light, haze, sharpness and grain. Needs no model.",
+            [
+                composite_input(),
+                number(
+                    "strength",
+                    DEFAULT_STRENGTH,
+                    0,
+                    1,
+                    "0 changes nothing; 1 repaints in the scene's palette.",
+                ),
+            ],
+            picture_outputs(),
+        )
+
+    @classmethod
+    def run(cls, composite: tuple[Composite, ...], strength: float) -> io.NodeOutput:
+        results = tuple(harmonize(each, strength) for each in composite)
+        return io.NodeOutput(rendered(results), results)
+
+
+class CastShadow(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        gloss = Gloss()
+        return with_preview(
+            schema(
+                "Cast Shadow",
+                "Stands the subject on the ground, with contact and cast shadows and a reflection. Needs no model.",
+                [
+                    composite_input(),
+                    choice(
+                        "light",
+                        ["auto", "manual"],
+                        "`auto` reads the light from the scene. Drag the sun to set it.",
+                    ),
+                    number(
+                        "direction",
+                        -60,
+                        -180,
+                        180,
+                        "Manual light: 0 is behind the subject, 90 right, 180 in front.",
+                        1,
+                    ),
+                    number("elevation", 45, 10, 90, "Manual light: degrees above the ground.", 1),
+                    number("softness", 0.5, 0, 1, "0 is a bare sun, 1 an overcast sky."),
+                    number("strength", 1, 0, 3, "1 is as dark as the scene's own shadows."),
+                    number("reflection", gloss.amount, 0, 1, "How much the floor mirrors the subject."),
+                    advanced(
+                        number("roughness", gloss.roughness, 0, 1, "How much the floor blurs the reflection.")
+                    ),
+                    advanced(
+                        number("falloff", gloss.falloff, 0, 1, "How fast the reflection fades from the feet.")
+                    ),
+                    number(
+                        "lift", 0, 0, 3, "For things that fly: the gap to the ground, in subject heights."
+                    ),
+                ],
+                picture_outputs(),
+            )
+        )
+
+    @classmethod
+    def run(
+        cls,
+        composite: tuple[Composite, ...],
+        light: str,
+        direction: float,
+        elevation: float,
+        softness: float,
+        strength: float,
+        reflection: float,
+        roughness: float,
+        falloff: float,
+        lift: float,
+    ) -> io.NodeOutput:
+        manual, gloss = Light(direction, elevation, softness), Gloss(reflection, roughness, falloff)
+        lights = [
+            estimate_light(each.scene).light(softness) if light == "auto" else manual for each in composite
+        ]
+        results = tuple(
+            cast_shadow(each, sun, strength, gloss, lift) for each, sun in zip(composite, lights, strict=True)
+        )
+        images = rendered(results)
+        shown = {"scene": preview(images[0].movedim(-1, 0)), "values": asdict(lights[0])}
+        return io.NodeOutput(images, results, ui={"magic_insert": [shown]})

@@ -1,0 +1,98 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import folder_paths
+from comfy_api.latest import io
+
+from ..compositing.composite import Composite
+from ..compositing.psd import save_psd
+from .base import Node, composite_input, number, picture_outputs, schema, text
+from .batches import image_batch, mask_batch, rendered
+
+HAS_LAYER_EDITOR = hasattr(io, "Layers")
+
+
+class SplitLayers(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        outputs = [
+            io.Image.Output(display_name="subject", tooltip="RGBA. Goes on top, in normal mode."),
+            io.Image.Output(display_name="shadow", tooltip="Goes over the scene, in multiply mode."),
+            io.Image.Output(display_name="light", tooltip="Goes over the shadow, in screen mode."),
+            io.Mask.Output(display_name="effect_mask", tooltip="How strongly the effects change each pixel."),
+            *picture_outputs(),
+        ]
+        if HAS_LAYER_EDITOR:
+            outputs.append(
+                io.Layers.Output(display_name="layers", tooltip="The first picture, for Image Compositor.")
+            )
+        return schema(
+            "Split Layers",
+            "Gives the subject, shadow and light as layers that any paint program stacks into the same picture.",
+            [
+                composite_input(),
+                number("shadow_strength", 1, 0, 3, "Lighten or deepen the shadow without making it again."),
+                number("light_strength", 1, 0, 3, "Dim or brighten the reflection and bounced light."),
+            ],
+            outputs,
+        )
+
+    @classmethod
+    def run(
+        cls, composite: tuple[Composite, ...], shadow_strength: float, light_strength: float
+    ) -> io.NodeOutput:
+        results = tuple(
+            replace(each, shadow=each.shadow.scaled(shadow_strength), light=each.light.scaled(light_strength))
+            for each in composite
+        )
+        frame = results[0].extent.bounds
+        outputs = [
+            image_batch([each.subject.over(frame) for each in results]),
+            image_batch([each.shadow.over(frame) for each in results]),
+            image_batch([each.light.over(frame) for each in results]),
+            mask_batch([each.effect_mask() for each in results]),
+            rendered(results),
+            results,
+        ]
+        return io.NodeOutput(*outputs, *([_document(results[0])] if HAS_LAYER_EDITOR else []))
+
+
+def _document(composite: Composite) -> dict[str, Any]:
+    layers = [
+        {
+            "type": "raster",
+            "name": name,
+            "image": image_batch([layer.pixels]),
+            "x": layer.bounds.left,
+            "y": layer.bounds.top,
+            "z_index": index,
+            "blend_mode": mode,
+        }
+        for index, (name, mode, layer) in enumerate(composite.stack())
+    ]
+    return {"version": 1, "canvas": tuple(composite.extent), "layers": layers}
+
+
+class SaveLayers(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "Save Layers",
+            "Saves the scene, shadow, light and subject as one layered PSD file in the output folder.",
+            [composite_input(), text("filename_prefix", "magic-insert/layers", "As in Save Image.")],
+            [],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def run(cls, composite: tuple[Composite, ...], filename_prefix: str) -> io.NodeOutput:
+        folder, stem, first, subfolder, _ = folder_paths.get_save_image_path(
+            filename_prefix, folder_paths.get_output_directory(), *composite[0].extent
+        )
+        files = []
+        for counter, each in enumerate(composite, first):
+            name = f"{stem}_{counter:05}_.psd"
+            save_psd(each, Path(folder, name))
+            files.append({"filename": name, "subfolder": subfolder, "type": "output"})
+        return io.NodeOutput(ui={"files": files})

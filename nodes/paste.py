@@ -1,0 +1,108 @@
+import weakref
+from dataclasses import asdict
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..compositing.cutout import Cutout, cut_out
+from ..compositing.geometry import Extent, Placement
+from ..compositing.masks import Polarity
+from ..compositing.paste import paste
+from .base import Node, mask_marks, number, picture_outputs, schema, with_preview
+from .batches import check_size, mask_batch, masks, paired, pictures, rendered
+from .previews import preview
+
+# ComfyUI's cache hands over the same tensors when only the placement changes. An entry dies with its image.
+_CUTOUTS = WeakIdKeyDictionary()
+
+
+class DeshadowPaste(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        start = Placement()
+        image, composite = picture_outputs()
+        return with_preview(
+            schema(
+                "Deshadow Paste",
+                "Cuts a subject out, leaves its old shadow behind, and pastes it where you drag it.",
+                [
+                    io.Image.Input(
+                        "subject", tooltip="On a plain backdrop, or on any backdrop if `mask` is wired."
+                    ),
+                    io.Image.Input("scene", tooltip="Wire an earlier result here to add a second subject."),
+                    io.Mask.Input("mask", optional=True, tooltip="The subject's mask, either way round."),
+                    io.Image.Input(
+                        "depth",
+                        optional=True,
+                        tooltip="The scene's depth map. What is nearer than the feet hides the subject.",
+                    ),
+                    io.Mask.Input(
+                        "occlusion",
+                        optional=True,
+                        tooltip="White on whatever in the scene is in front of the subject.",
+                    ),
+                    number("x", start.x, -2, 3, "Where the feet go: 0 is the left edge, 1 the right.", 0.001),
+                    number("y", start.y, -2, 5, "Where the feet go: 0 is the top edge, 1 the bottom.", 0.001),
+                    number(
+                        "size",
+                        start.size,
+                        0.005,
+                        4,
+                        "The subject's height as a fraction of the scene's.",
+                        0.001,
+                    ),
+                    number("rotation", 0, -180, 180, "Degrees clockwise about the feet.", 0.1),
+                    io.Boolean.Input(
+                        "flip", optional=True, default=False, tooltip="Mirror the subject left to right."
+                    ),
+                    mask_marks(),
+                ],
+                [image, io.Mask.Output(display_name="mask", tooltip="1 on the visible subject."), composite],
+            )
+        )
+
+    @classmethod
+    def run(
+        cls,
+        subject: Tensor,
+        scene: Tensor,
+        mask: Tensor | None,
+        depth: Tensor | None,
+        occlusion: Tensor | None,
+        mask_marks: Polarity,
+        **where: Any,
+    ) -> io.NodeOutput:
+        scenes, placement = pictures("scene", scene), Placement(**where)
+        jobs = paired(
+            subject=_cutouts(subject, mask, mask_marks),
+            scene=scenes,
+            depth=[None] if depth is None else pictures("depth", depth),
+            occlusion=masks("occlusion", occlusion),
+        )
+        check_size("scene", Extent.of(scenes[0]), len(jobs))
+        composites = tuple(
+            paste(cut, back, placement, depth=far, occlusion=front) for cut, back, far, front in jobs
+        )
+        first = composites[0]
+        shown = {
+            "scene": preview(first.scene),
+            "subject": preview(first.cutout.rgba),
+            "values": asdict(placement),
+        }
+        return io.NodeOutput(
+            rendered(composites),
+            mask_batch([each.mask() for each in composites]),
+            composites,
+            ui={"magic_insert": [shown]},
+        )
+
+
+def _cutouts(subject: Tensor, mask: Tensor | None, marks: Polarity) -> list[Cutout]:
+    partner = subject if mask is None else mask
+    cached = _CUTOUTS.get(subject)
+    if cached is None or cached[0]() is not partner or cached[1] != marks:
+        pairs = paired(subject=pictures("subject", subject), mask=masks("mask", mask))
+        cached = _CUTOUTS[subject] = (weakref.ref(partner), marks, [cut_out(*pair, marks) for pair in pairs])
+    return cached[2]

@@ -1,0 +1,70 @@
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..compositing.errors import MagicInsertError
+from ..models.catalog import STYLE_ADAPTER
+from ..models.host import folders
+from ..models.ip_adapter import Adapter
+from ..models.style import BLOCKS, inject_style
+from .base import Node, advanced, choice, number, schema
+from .batches import pictures
+
+
+class StyleInject(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        adapters = folders.names("ipadapter") or [STYLE_ADAPTER.name]
+        return schema(
+            "Style Inject",
+            "Makes a model paint in the style of a picture, through an IP-Adapter in the UNet's style block.",
+            [
+                io.Model.Input("model", tooltip="SDXL or SD1.5, usually from Personalize Subject."),
+                io.ClipVision.Input(
+                    "clip_vision", tooltip="The encoder that the adapter was made for; mostly ViT-H."
+                ),
+                io.Combo.Input(
+                    "adapter", adapters, tooltip="A basic or Plus IP-Adapter in models/ipadapter."
+                ),
+                io.Image.Input("style", tooltip="The scene. All of a wide or tall one is used."),
+                number(
+                    "strength", 1, 0, 3, "More gives more of the style and less of the subject's own colours."
+                ),
+                advanced(
+                    choice("blocks", list(BLOCKS), "More blocks carry more of the picture's content across.")
+                ),
+                advanced(
+                    number("start", 0, 0, 1, "The fraction of sampling at which the style starts to act.")
+                ),
+                advanced(number("end", 1, 0, 1, "The fraction of sampling at which it stops.")),
+            ],
+            [io.Model.Output(display_name="model", tooltip="For any sampler.")],
+        )
+
+    @classmethod
+    def validate_inputs(cls, adapter: str | None) -> bool | str:
+        # When the prompt is queued, and so before any training.
+        try:
+            if adapter is not None:
+                Adapter.load(folders.locate("ipadapter", adapter))
+        except MagicInsertError as error:
+            return str(error)
+        return True
+
+    @classmethod
+    def run(
+        cls,
+        model: Any,
+        clip_vision: Any,
+        adapter: str,
+        style: Tensor,
+        strength: float,
+        blocks: str,
+        start: float,
+        end: float,
+    ) -> io.NodeOutput:
+        if start >= end:
+            raise MagicInsertError(f"`start` ({start:g}) must be less than `end` ({end:g}).")
+        weights, styles = Adapter.load(folders.locate("ipadapter", adapter)), pictures("style", style)
+        return io.NodeOutput(inject_style(model, clip_vision, weights, styles, strength, blocks, start, end))

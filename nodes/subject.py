@@ -1,0 +1,126 @@
+from typing import Any
+
+from comfy_api.latest import io, ui
+from torch import Tensor
+
+from ..compositing.images import from_pil
+from ..compositing.masks import Polarity
+from ..compositing.photos import Photo
+from ..models import library
+from ..models.personalize import Request, check_inputs, personalize
+from ..models.recipes import RECIPES
+from ..models.subject import Subject
+from .base import Node, advanced, choice, integer, mask_marks, number, schema, seed, text
+from .batches import image_batch, mask_batch, masks, paired, pictures
+from .training_display import TrainingDisplay, loss_curve
+
+
+def _base_inputs() -> list[Any]:
+    return [
+        io.Model.Input("model", tooltip="An SDXL or SD1.5 checkpoint. It may already carry LoRAs."),
+        io.Clip.Input("clip", tooltip="The same checkpoint's CLIP."),
+    ]
+
+
+def _subject_outputs() -> list[Any]:
+    return [
+        io.Model.Output(display_name="model", tooltip="With the subject's LoRA."),
+        io.Clip.Output(
+            display_name="clip", tooltip="Reads <subject>, or the subject's name in < >, in any prompt."
+        ),
+    ]
+
+
+class PersonalizeSubject(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "Personalize Subject",
+            "Learns a subject from one picture or a few, as a LoRA and two tokens. It is saved, and trains only once.",
+            [
+                *_base_inputs(),
+                io.Vae.Input("vae", tooltip="The same checkpoint's VAE."),
+                io.Image.Input("image", tooltip="One picture of the subject, or a batch."),
+                io.Mask.Input(
+                    "mask", optional=True, tooltip="Either way round. Not needed on a plain backdrop."
+                ),
+                text("name", "subject", "What the saved subject is called."),
+                text(
+                    "noun", "character", "What it is, such as dog or robot. The tokens start from this word."
+                ),
+                choice(
+                    "recipe",
+                    list(RECIPES),
+                    "`paper` is as published. `fast` takes shortcuts of unmeasured quality.",
+                ),
+                integer(
+                    "steps",
+                    0,
+                    0,
+                    5000,
+                    "More is closer to the picture and harder to re-pose. 0 is the recipe's.",
+                ),
+                advanced(
+                    integer(
+                        "resolution", 0, 0, 2048, "0 is the model's own: 1024 for SDXL, 512 for SD1.5.", 64
+                    )
+                ),
+                advanced(seed("Another seed trains the subject again.")),
+                mask_marks(),
+            ],
+            [
+                *_subject_outputs(),
+                io.Image.Output(display_name="portrait", tooltip="The subject on a white square, for Canny."),
+                io.Mask.Output(display_name="mask", tooltip="1 on the subject in `portrait`."),
+                io.LossMap.Output(display_name="loss", tooltip="For core's Plot Loss Graph."),
+            ],
+        )
+
+    @classmethod
+    def run(
+        cls,
+        model: Any,
+        clip: Any,
+        vae: Any,
+        image: Tensor,
+        mask: Tensor | None,
+        mask_marks: Polarity,
+        **settings: Any,
+    ) -> io.NodeOutput:
+        request = Request(**settings)
+        family = check_inputs(model, clip, request)
+        photos = [
+            Photo.of(*pair, mask_marks)
+            for pair in paired(image=pictures("image", image), mask=masks("mask", mask))
+        ]
+        subject = personalize(model, clip, vae, photos, request, TrainingDisplay())
+        portrait, alpha = photos[0].portrait(request.resolution or family.resolution)
+        losses = subject.record.losses
+        return io.NodeOutput(
+            *subject.apply(model, clip),
+            image_batch([portrait]),
+            mask_batch([alpha]),
+            {"loss": losses},
+            ui=ui.PreviewImage(image_batch([from_pil(loss_curve(losses, len(losses)))])),
+        )
+
+
+class LoadSubject(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "Load Subject",
+            "Applies a subject that Personalize Subject has saved, or a snapshot from part-way through its training.",
+            [
+                *_base_inputs(),
+                io.Combo.Input("subject", library.names(), tooltip="A file in models/loras/subjects."),
+                number(
+                    "strength", 1, 0, 2, "Of the LoRA. Less is easier to restyle and less like the subject."
+                ),
+            ],
+            _subject_outputs(),
+        )
+
+    @classmethod
+    def run(cls, model: Any, clip: Any, subject: str, strength: float) -> io.NodeOutput:
+        return io.NodeOutput(*Subject.load(library.locate(subject)).apply(model, clip, strength))

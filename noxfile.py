@@ -1,0 +1,61 @@
+"""`nox` runs every check; `nox -l` lists the other commands."""
+
+import runpy
+import shutil
+import tempfile
+from pathlib import Path
+
+import nox
+
+PACK = Path(__file__).parent
+HOST = runpy.run_path(str(PACK / "tools" / "comfyui.py"))
+FRONTEND = "comfyui-frontend-package==1.49.6"
+SOURCE = ("compositing", "models", "nodes", "tools", "benchmarks")
+
+nox.options.sessions = ["tests"]
+
+
+def environment(session: nox.Session, *extras: str) -> None:
+    host = HOST["requirements"](HOST["find_root"]())
+    session.install(*(line for line in host if line != "torchaudio"), FRONTEND, "-e", str(PACK), *extras)
+    # Its last releases ask for an older torch than torchvision does; the host only needs it to import.
+    session.install("--no-deps", "torchaudio")
+
+
+def run(session: nox.Session, module: str, *arguments: str) -> None:
+    # Isolated, so that the pack's `nodes` folder cannot shadow ComfyUI's module of that name.
+    session.run("python", "-I", "-m", module, *arguments)
+
+
+@nox.session(reuse_venv=True)
+def demo(session: nox.Session) -> None:
+    """Run the instant workflow through a real ComfyUI: nox -s demo -- [SUBJECT SCENE]"""
+    environment(session)
+    session.chdir(session.invoked_from)
+    run(session, "magic_insert.tools.demo", *session.posargs)
+
+
+@nox.session(reuse_venv=True)
+def tests(session: nox.Session) -> None:
+    """Lint, check types and test. With arguments, run only pytest with them."""
+    environment(session, "-r", "requirements-dev.txt")
+    if not session.posargs:
+        session.run("ruff", "check", ".")
+        session.run("ruff", "format", "--check", ".")
+        # mypy names a package after its folder, and a clone's folder can be called anything.
+        with tempfile.TemporaryDirectory() as folder:
+            package = Path(folder, "magic_insert")
+            for name in SOURCE:
+                shutil.copytree(name, package / name)
+            shutil.copy("__init__.py", package)
+            session.run("mypy", str(package))
+    run(session, "pytest", *session.posargs)
+
+
+@nox.session(reuse_venv=True)
+def tool(session: nox.Session) -> None:
+    """Run a tool or a benchmark: nox -s tool -- benchmarks.instant"""
+    environment(session, "-r", "requirements-dev.txt")
+    if not session.posargs:
+        session.error("Name a module, such as tools.build_workflows or benchmarks.instant.")
+    run(session, f"magic_insert.{session.posargs[0]}", *session.posargs[1:])

@@ -1,0 +1,36 @@
+import pytest
+
+from magic_insert.tools.comfyui import PACK, import_comfyui
+
+import_comfyui("--cpu")
+
+
+@pytest.fixture(autouse=True)
+def data_folders(tmp_path, monkeypatch):
+    """No test in this process reads or writes the host's own folders."""
+    import folder_paths
+
+    for kind in ("loras", "embeddings", "ipadapter"):
+        (tmp_path / kind).mkdir()
+        entry = ([str(tmp_path / kind)], folder_paths.supported_pt_extensions)
+        monkeypatch.setitem(folder_paths.folder_names_and_paths, kind, entry)
+    monkeypatch.setattr(folder_paths, "filename_list_cache", {})
+    for kind in ("input", "output", "temp"):
+        monkeypatch.setattr(folder_paths, f"{kind}_directory", str(tmp_path / kind))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A real server with no model files."""
+    from magic_insert.tools.live_server import serve
+
+    with serve(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def subjectplop():
+    folder = PACK.parent / "shared" / "data" / "subjectplop"
+    if not folder.is_dir():
+        pytest.skip(f"SubjectPlop is not in {folder}")
+    return folder

@@ -1,0 +1,1 @@
+"""Development tools. The pack does not import them."""
