@@ -10,6 +10,7 @@ import nox
 PACK = Path(__file__).parent
 HOST = runpy.run_path(str(PACK / "tools" / "comfyui.py"))
 FRONTEND = "comfyui-frontend-package==1.49.6"
+NEWEST_FRONTEND = "comfyui-frontend-package==1.62.3"
 SOURCE = ("compositing", "models", "nodes", "tools", "benchmarks")
 
 nox.options.sessions = ["tests"]
@@ -39,7 +40,14 @@ def demo(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Lint, check types and test. With arguments, run only pytest with them."""
     environment(session, "-r", "requirements-dev.txt")
+    newest = PACK / ".cache" / "frontend-newest"  # the browser tests run on both
+    session.install("--no-deps", "--upgrade", "--target", str(newest), NEWEST_FRONTEND)
     if not session.posargs:
+        if shutil.which("npm"):
+            session.run("npm", "ci", "--no-audit", "--no-fund", external=True)
+            session.run("npm", "test", external=True)
+        else:
+            session.warn("npm is not installed, so the JavaScript is not linted.")
         session.run("ruff", "check", ".")
         session.run("ruff", "format", "--check", ".")
         # mypy names a package after its folder, and a clone's folder can be called anything.

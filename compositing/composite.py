@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -63,9 +64,18 @@ class Composite:
     cutout: Cutout
     placement: Placement
     foreground: Foreground
-    subject: Layer  # RGBA with straight alpha; only what is inside the scene and not hidden
+    body: Layer  # RGBA with straight alpha: the subject, as far as it is inside the scene
     shadow: Layer = NO_SHADOW
     light: Layer = NO_LIGHT
+
+    @cached_property
+    def subject(self) -> Layer:
+        """The body, less what the foreground hides."""
+        bounds, pixels = self.body.bounds, self.body.pixels
+        hidden = self.foreground.over(bounds)
+        if not hidden.any():
+            return self.body
+        return Layer.of(bounds, torch.cat([pixels[:3], pixels[3:] * (1 - hidden)]), 0)
 
     @property
     def extent(self) -> Extent:

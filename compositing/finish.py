@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .filters import blur, erode, luma, premultiply, unpremultiply
 
+CRISP = 1.0  # what `_softness` reads on a clean edge
 PROBE = 1.5  # the blur, in pixels, whose effect on an edge tells how soft that edge was
 
 
@@ -17,7 +18,7 @@ def match_finish(rgba: Tensor, scene: Tensor, strength: float) -> Tensor:
     if solid.sum() < 64 or min(scene.shape[1:]) < 8:
         return rgba
     own, theirs = luma(rgba), luma(scene)
-    gap = _softness(theirs, everywhere) ** 2 - _softness(own, solid) ** 2
+    gap = _softness(theirs, everywhere) ** 2 - min(_softness(own, solid), 2 * CRISP) ** 2
     # The subject is what the picture is of, so it may stay a little sharper than the ground.
     sigma = min(0.5 * math.sqrt(max(gap, 0)), rgba.shape[1] / 550) * strength**0.5
     rgba = unpremultiply(blur(premultiply(rgba), sigma))
@@ -36,7 +37,7 @@ def _softness(grey: Tensor, where: Tensor) -> float:
     before, after = slope(blur(grey, 0.7)), slope(blur(grey, math.hypot(0.7, PROBE)))
     strongest = before.topk(max(1, len(before) // 50))
     if strongest.values[-1] < 0.004:
-        return 0.0  # no edges, so no evidence of softness
+        return CRISP  # no edges, so no evidence of softness
     ratio = float((strongest.values / after[strongest.indices].clamp(min=1e-5)).median())
     return PROBE / math.sqrt(max(ratio**2 - 1, 0.05))
 

@@ -41,16 +41,16 @@ def defringe(picture: Tensor, alpha: Tensor) -> Tensor:
     Removing just enough to come closest to the nearby solid colour is right for both.
     """
     extent = Extent.of(picture)
-    at = ((alpha[0] > 0) & (alpha[0] < 0.98)).nonzero(as_tuple=True)
+    at = ((alpha[0] > 0) & (alpha[0] < 0.995)).nonzero(as_tuple=True)
     if not len(at[0]):
         return picture
     coarse = extent.within(COARSE)
     small, cover = resize(picture, coarse), resize(alpha, coarse)
-    solid = cover > 0.95 * min(1.0, float(cover.max()))
+    solid = cover > 0.99 * min(1.0, float(cover.max()))
     fore = _at(spread(small, solid.float()), at, extent)
     seen, share = picture[:, at[0], at[1]], alpha[0][at]
-    if (cover < 0.02).any():
-        away = seen - _at(spread(small, (cover < 0.02).float()), at, extent)
+    if (cover < 0.005).any():
+        away = seen - _at(spread(small, (cover < 0.005).float()), at, extent)
         step = ((fore - seen) * away).sum(0) / away.square().sum(0).clamp(min=1e-4)
         seen = seen + away * torch.minimum(step.clamp_(min=0), (1 - share) / share)
     result = picture.clone()

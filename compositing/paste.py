@@ -29,9 +29,7 @@ def paste(
             "`x` and `y` place its feet, as fractions of the scene from 0 to 1."
         )
     foreground = Foreground.of(extent, figure, occlusion, depth)
-    pixels = unpremultiply(pixels)
-    pixels[3:] *= 1 - foreground.over(bounds)
-    return Composite(scene[:3], cutout, placement, foreground, Layer.of(bounds, pixels, 0))
+    return Composite(scene[:3], cutout, placement, foreground, Layer.of(bounds, unpremultiply(pixels), 0))
 
 
 def warp(pixels: Tensor, placement: Placement, scene: Extent, bounds: Bounds, zoom: float = 1) -> Tensor:

@@ -84,14 +84,16 @@ def _gaps(difference: Tensor, backdrop: Backdrop, height: Tensor) -> tuple[Tenso
     flat = tone < torch.where(areas > 0.02 * body, 1.2, 0.7)
     walled = regions.mean(dilate(difference, 3) > 0.12, border) > 0.55
     alike = flat & walled & (areas > 0)
-    only_a_line_away = regions.mean(dilate(outside, 5), border) > 0.4
+    only_a_line_away = regions.mean(dilate(outside, 8) & (dilate(difference, 3) > 0.6), border) > 0.4
     if areas[alike & only_a_line_away].sum() > 0.15 * body or (
         alike.sum() > 20 and areas[alike].sum() > 0.08 * body
     ):
         return torch.zeros_like(enclosed), True
-    # Eyes and teeth are small and high up.
+    # Eyes and teeth are high up, and small or round.
+    widths, heights = regions.sizes()
+    largest_feature = torch.where((widths < 2 * heights) & (heights < 2 * widths), 0.04, 0.012)
     inlet = regions.holding(touching(difference < 2 * backdrop.tolerance, backdrop.reach))
-    large = areas > body * torch.where((regions.mean(height) > 0.6) & ~inlet, 0.012, 0.0008)
+    large = areas > body * torch.where((regions.mean(height) > 0.6) & ~inlet, largest_feature, 0.0008)
     return regions.select(alike & large), False
 
 

@@ -25,5 +25,5 @@ class Recipe:
 RECIPES = {
     "default": Recipe(steps=500, learning_rate=1e-4, weight_decay=0.01),
     "paper": Recipe(steps=600, learning_rate=1e-5, weight_decay=0.3, subject_only=False),
-    "fast": Recipe(steps=500, learning_rate=1e-4, weight_decay=0.01, up_blocks_only=True, half_size_from=0.5),
+    "fast": Recipe(steps=500, learning_rate=1e-4, weight_decay=0.01, up_blocks_only=True, half_size_from=0.4),
 }

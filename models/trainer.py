@@ -28,6 +28,12 @@ class Group:
     weight_decay: float
 
 
+def step_generator(seed: int, step: int) -> torch.Generator:
+    # Hashed, because a CPU generator keeps only the low 32 bits of its seed.
+    digest = hashlib.sha256(f"{seed}/{step}".encode()).digest()
+    return torch.Generator().manual_seed(int.from_bytes(digest[:4], "big"))
+
+
 class Trainer:
     """AdamW at a constant rate. Each step has its own seed, so a resumed run ends at the same weights."""
 
@@ -52,9 +58,7 @@ class Trainer:
         saved_at = time.monotonic()
         try:
             for step in range(len(self.losses), steps):
-                # Hashed, because a CPU generator keeps only the low 32 bits of its seed.
-                step_seed = int.from_bytes(hashlib.sha256(f"{seed}/{step}".encode()).digest()[:4], "big")
-                self._step(loss(step, torch.Generator().manual_seed(step_seed)))
+                self._step(loss(step, step_generator(seed, step)))
                 if self._device.type == "cpu" or (step + 1) % READ_EVERY == 0 or step + 1 == steps:
                     self.check()
                 if time.monotonic() - saved_at > CHECKPOINT_SECONDS:

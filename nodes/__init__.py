@@ -17,6 +17,17 @@ from .style import StyleInject
 from .subject import LoadSubject, PersonalizeSubject
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+NODES: list[type[io.ComfyNode]] = [
+    PersonalizeSubject,
+    LoadSubject,
+    StyleInject,
+    DeshadowPaste,
+    Harmonize,
+    CastShadow,
+    BootstrappedInsert,
+    SplitLayers,
+    SaveLayers,
+]
 
 
 class MagicInsert(ComfyExtension):
@@ -33,14 +44,4 @@ class MagicInsert(ComfyExtension):
                     shutil.copyfile(sample, target)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [
-            PersonalizeSubject,
-            LoadSubject,
-            StyleInject,
-            DeshadowPaste,
-            Harmonize,
-            CastShadow,
-            BootstrappedInsert,
-            SplitLayers,
-            SaveLayers,
-        ]
+        return NODES

@@ -43,15 +43,19 @@ class DeshadowPaste(Node):
                         optional=True,
                         tooltip="White on whatever in the scene is in front of the subject.",
                     ),
-                    number("x", start.x, -2, 3, "Where the feet go: 0 is the left edge, 1 the right.", 0.001),
-                    number("y", start.y, -2, 5, "Where the feet go: 0 is the top edge, 1 the bottom.", 0.001),
+                    number(
+                        "x", start.x, -2, 3, "Where the feet go: 0 is the left edge, 1 the right.", 0.0001
+                    ),
+                    number(
+                        "y", start.y, -2, 5, "Where the feet go: 0 is the top edge, 1 the bottom.", 0.0001
+                    ),
                     number(
                         "size",
                         start.size,
                         0.005,
                         4,
                         "The subject's height as a fraction of the scene's.",
-                        0.001,
+                        0.0001,
                     ),
                     number("rotation", 0, -180, 180, "Degrees clockwise about the feet.", 0.1),
                     io.Boolean.Input(

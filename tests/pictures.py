@@ -28,7 +28,7 @@ def figure(side=256):
 
 
 def flattened(rgba, backdrop=1.0):
-    return quantize(torch.lerp(torch.as_tensor(backdrop).expand_as(rgba[:3]), rgba[:3], rgba[3:]))
+    return quantize(torch.lerp(torch.as_tensor(backdrop).float().expand_as(rgba[:3]), rgba[:3], rgba[3:]))
 
 
 def batch(*pictures):
@@ -41,4 +41,14 @@ def noise_scene(width=320, height=240, seed=0):
 
 
 def flat_scene(colour=(0.6, 0.6, 0.6), width=400, height=400):
-    return quantize(torch.tensor(colour)).expand(1, height, width, 3).contiguous()
+    return quantize(torch.tensor(colour).float()).expand(1, height, width, 3).contiguous()
+
+
+def paste(subject=None, scene=None, **inputs):
+    """Deshadow Paste's image, mask and composite."""
+    from magic_insert.nodes.paste import DeshadowPaste
+
+    subject = batch(figure()) if subject is None else subject
+    return DeshadowPaste.execute(
+        subject=subject, scene=flat_scene() if scene is None else scene, **inputs
+    ).args

@@ -82,7 +82,10 @@ def some_lora(model):
 def test_the_loss_falls_and_stock_sampling_reproduces_it(case, base, monkeypatch):
     family = "sd15" if case == "sd15" else "sdxl"
     with torch.inference_mode():
-        model, clip = build_model(family, v_prediction=case == "v-prediction"), build_clip(family)
+        model, clip = (
+            build_model(family, depths=(1, 1, 1), v_prediction=case == "v-prediction"),
+            build_clip(family),
+        )
     if "LoRA" in case:
         text = "lora_te2_text_model_encoder_layers_0_mlp_fc1.lora_"
         lora = some_lora(model) | {
@@ -101,20 +104,19 @@ def test_the_loss_falls_and_stock_sampling_reproduces_it(case, base, monkeypatch
         400,
         [],
     )
-    run = trainer.Trainer.run
+    run, networks = trainer.Trainer.run, []
+
+    def remembered(*arguments):
+        networks.append(SubjectLoss(*arguments))
+        return networks[-1]
 
     def measured(self, loss, steps, seed):
-        network = next(
-            item
-            for item in gc.get_objects()
-            if type(item) is SubjectLoss
-            and item.__dict__.get("lora") is not None
-            and item.tokens["l"] is self._parameters["l"]
-        )
+        (network,) = networks
         seen.append(network(example, index, noise).item())
         yield from run(self, loss, steps, seed)
         seen.append(network(example, index, noise).item())
 
+    monkeypatch.setattr(personalize, "SubjectLoss", remembered)
     monkeypatch.setattr(trainer.Trainer, "run", measured)
     trained_model, trained_clip, *_ = train(base, model=model, clip=clip, steps=0, resolution=128)
     assert seen[1] < 0.9 * seen[0]

@@ -109,7 +109,8 @@ def test_recomputing_changes_no_gradient():
     assert relative_error(gradients(*ours(model, clip, budget=0)), gradients(*ours(model, clip))) < 1e-6
 
 
-def test_fp8_weights_give_the_gradients_of_their_values():
+def test_fp8_weights_give_the_gradients_of_their_values(monkeypatch):
+    monkeypatch.setattr("magic_insert.models.host.twin.free_memory", lambda _: 0)
     small, plain, clip = (
         build_model(dtype=torch.float8_e4m3fn, compute=torch.float32),
         build_model(),

@@ -12,14 +12,22 @@ from comfy.ldm.modules.attention import GEGLU
 from torch import Tensor, nn
 
 from .. import frozen
-from .memory import unload
+from .memory import free_memory, unload
 from .weights import effective_weight
 
 
 def twin(patcher: Any, path: str, dtype: torch.dtype) -> nn.Module:
     """The module at `path` in a patcher's model, with the patcher's LoRAs merged in."""
     unload(patcher)
-    return _copied(patcher.model.get_submodule(path), path, patcher, dtype)
+    network = _copied(patcher.model.get_submodule(path), path, patcher, dtype)
+    # Half-precision weights under fp32 arithmetic are widened for each use, or once if there is room.
+    size = sum(weight.numel() for weight in network.parameters()) * dtype.itemsize
+    roomy = (
+        dtype == torch.float32
+        and patcher.load_device.type == "cpu"
+        and 3 * size < free_memory(patcher.load_device)
+    )
+    return network.float() if roomy else network
 
 
 def leave_inference_mode(network: nn.Module) -> None:

@@ -16,14 +16,17 @@ from ..errors import ModelFileError
 def effective_weight(patcher: Any, key: str, dtype: torch.dtype) -> Tensor:
     """The weight that sampling would use. The model must be unloaded.
 
-    It is the host's own tensor where possible, so it must never be written to. Plain fp8 stays fp8.
+    It is the host's own tensor where possible, so it must never be written to. A weight stored in
+    fewer bits than `dtype` stays that way.
     """
     weight, _, dequantize = get_key_weight(patcher.model, key)
     if dequantize is not None:
         weight = dequantize(weight)
+    stored = weight.dtype
     if key in patcher.patches:
         weight = comfy.lora.calculate_weight(patcher.patches[key], weight.to(torch.float32, copy=True), key)
-    return weight.detach() if weight.dtype.itemsize == 1 else weight.detach().to(dtype)
+        stored = stored if stored.itemsize > 1 else dtype  # rounding to fp8 would lose most of a LoRA
+    return weight.detach().to(stored if stored.itemsize < dtype.itemsize else dtype)
 
 
 def with_lora(model: Any, lora: dict[str, Tensor], strength: float, source: str) -> Any:

@@ -1,0 +1,76 @@
+"""Deshadow Paste, Harmonize and Cast Shadow together, timed through a real server's API."""
+
+import re
+import tempfile
+import threading
+import time
+from pathlib import Path
+from statistics import median
+
+from ..compositing.filters import resize
+from ..compositing.geometry import Extent
+from ..compositing.images import to_pil
+from ..tools.live_server import Prompt, Server, api_workflow, inputs_of, serve
+from .common import listed, load, machine, parser_with_data, resident_gigabytes
+
+SUBJECT_HEIGHT = 460  # pixels, in a scene of any size
+
+
+def timed(server: Server, prompt: Prompt) -> tuple[float, float]:
+    """Seconds by the server's own clock, and the most memory that it held meanwhile."""
+    peak, done = [0.0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            peak[0] = max(peak[0], resident_gigabytes(server.process.pid))
+
+    threading.Thread(target=watch).start()
+    try:
+        stamps = {event: data["timestamp"] for event, data in server.run(prompt)["status"]["messages"]}
+    finally:
+        done.set()
+    time.sleep(0.5)  # the server collects garbage between prompts
+    return (stamps["execution_success"] - stamps["execution_start"]) / 1000, peak[0]
+
+
+def shown(prompt: Prompt, *titles: str) -> Prompt:
+    """The prompt with its saving replaced by asking these nodes' pictures for their size."""
+    result = {key: node for key, node in prompt.items() if "Save" not in node["class_type"]}
+    for key, node in prompt.items():
+        if node["_meta"]["title"] in titles:
+            result[f"size {key}"] = {"class_type": "GetImageSize", "inputs": {"image": [key, 0]}}
+            result[f"show {key}"] = {"class_type": "PreviewAny", "inputs": {"source": [f"size {key}", 0]}}
+    return result
+
+
+def main() -> None:
+    data = parser_with_data(__doc__).parse_args().data
+    subjects, scene = listed(data / "subjects"), load(listed(data / "scenes")[0])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as base, serve(Path(base)) as server:
+        version = server.request("/system_stats")["system"]["comfyui_version"]
+        start = re.findall(r"([\d.]+) seconds.*magic-insert", server.log)[0]
+        print(f"{machine()}, ComfyUI {version}. Importing the pack: {start} s\n")
+        print(
+            "| Scene | New subject, s: median (worst) | Moved, s: median (worst) | Added memory, GB |\n|---|---|---|---|"
+        )
+        for extent in (Extent(1024, 1024), Extent(7680, 4320)):
+            prompt = api_workflow("instant")
+            to_pil(resize(scene, extent)).save(server.base / "input" / f"{extent}.jpg")
+            inputs_of(prompt, "Scene")["image"] = f"{extent}.jpg"
+            new, moved, added = [], [], []
+            for subject in subjects:
+                inputs_of(prompt, "Subject")["image"] = server.add_input(subject)
+                timed(server, shown(prompt, "Subject", "Scene"))  # reading the files is core's work
+                before = resident_gigabytes(server.process.pid)
+                for x, times in ((0.4, new), (0.6, moved)):
+                    inputs_of(prompt, "Deshadow Paste").update(x=x, size=SUBJECT_HEIGHT / extent.height)
+                    seconds, peak = timed(server, shown(prompt, "Cast Shadow"))
+                    times.append(seconds)
+                    added.append(peak - before)
+                    before = resident_gigabytes(server.process.pid)
+            cells = [f"{median(times):.2f} ({max(times):.2f})" for times in (new, moved)]
+            print(f"| {extent} | {' | '.join(cells)} | {max(added):.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,254 @@
+"""The canvases in real Chromium, on two frontends, with the classic canvas and with Vue nodes."""
+
+import io
+import itertools
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from browser import QUIET, Editor
+from magic_insert.compositing.images import to_pil
+from magic_insert.tools.build_workflows import NEWER_CORE
+from magic_insert.tools.comfyui import PACK
+from magic_insert.tools.live_server import api_workflow, inputs_of, serve
+from pictures import figure, flattened
+
+NEWEST = PACK / ".cache" / "frontend-newest" / "comfyui_frontend_package" / "static"
+SCREENSHOTS = PACK / "output" / "screenshots"
+WIDTH, HEIGHT = 900, 600
+FILES = {"Subject": "figure.png", "Scene": "green.png"}
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    path = next(
+        filter(None, map(shutil.which, (os.environ.get("CHROMIUM", "chromium"), "google-chrome", "chrome"))),
+        None,
+    )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path or missing("Chromium"), args=QUIET)
+
+
+@pytest.fixture(scope="module", params=["pinned", "newest"])
+def frontend(request, chromium, tmp_path_factory):
+    if request.param == "newest" and not NEWEST.exists():
+        missing("The newest frontend")
+    with serve(
+        tmp_path_factory.mktemp(request.param),
+        *["--front-end-root", str(NEWEST)] * (request.param == "newest"),
+    ) as server:
+        to_pil(flattened(figure(400))).save(server.base / "input" / FILES["Subject"])
+        Image.new("RGB", (WIDTH, HEIGHT), "#00c000").save(server.base / "input" / FILES["Scene"])
+        yield server
+
+
+@pytest.fixture(scope="module", params=["classic", "vue"])
+def session(request, frontend, chromium):
+    settings = {
+        "Comfy.TutorialCompleted": True,
+        "Comfy.VueNodes.Enabled": request.param == "vue",
+        "Comfy.Minimap.Visible": False,
+    }
+    frontend.request("/settings", settings)
+    page = chromium.new_page(viewport={"width": 1600, "height": 1150}, has_touch=True)
+    page.route(lambda url: not url.startswith(frontend.url), lambda route: route.abort())
+    editor = Editor(page, frontend)
+    editor.name = f"{frontend.base.name.rstrip('0123456789')}-{request.param}"
+    yield editor
+    page.close()
+
+
+@pytest.fixture
+def editor(session):
+    session.open("instant", **FILES)
+    session.set("Harmonize", strength=0)
+    session.set("Cast Shadow", strength=0)
+    yield session
+    assert session.our_errors == []
+
+
+def feet_and_height(path):
+    rows, columns = (np.abs(np.asarray(Image.open(path), int) - (0, 192, 0)).max(-1) > 20).nonzero()
+    return (columns.min() + columns.max() + 1) / 2, rows.max() + 1, rows.max() + 1 - rows.min()
+
+
+def drop_at(editor, x, y):
+    start = editor.values()
+    editor.drag(editor.point(start["x"], start["y"] - 0.15), editor.point(x, y - 0.15))
+
+
+def assert_lands_at(editor, x, y):
+    assert feet_and_height(editor.run())[:2] == pytest.approx((x * WIDTH, y * HEIGHT), abs=2)
+
+
+@pytest.mark.parametrize("name", ["instant", "magic-insert", "magic-insert-repose"])
+def test_templates_open_whole(name, session):
+    page, lacking = session.page, NEWER_CORE.keys() - session.server.request("/object_info").keys()
+    session.js("await app.extensionManager.command.execute('Comfy.BrowseTemplates')")
+    page.get_by_role("dialog").get_by_text("magic-insert", exact=True).first.click()
+    page.get_by_test_id(f"template-workflow-{name}").click()
+    page.wait_for_function(
+        "(name) => app.extensionManager.workflow.activeWorkflow.filename.startsWith(name)", arg=name
+    )
+    page.wait_for_timeout(800)
+    page.keyboard.press("Escape")
+
+    assert (
+        set(
+            session.js(
+                "return app.rootGraph.nodes.map((n) => n.type).filter((t) => !LiteGraph.registered_node_types[t])"
+            )
+        )
+        <= lacking
+    )
+    found = session.prompt()
+    for key, node in api_workflow(name).items():
+        if node["class_type"] not in lacking:
+            assert {field: found[key]["inputs"].get(field) for field in node["inputs"]} == node["inputs"]
+            assert "stage" not in found[key]["inputs"]
+    boxes = session.js(
+        "return app.rootGraph.nodes.map((n) => [n.title, n.pos[0], n.pos[1] - 30, n.size[0], n.size[1] + 30])"
+    )
+    for (a, ax, ay, aw, ah), (b, bx, by, bw, bh) in itertools.combinations(boxes, 2):
+        assert ax + aw <= bx or bx + bw <= ax or ay + ah <= by or by + bh <= ay, (a, b)
+    page.screenshot(path=SCREENSHOTS / f"{session.name}-{name}.png")
+    session.look_at("Deshadow Paste")
+    session.stage()  # with the original subject, where the real one is still to be painted
+    assert session.our_errors == []
+
+
+@pytest.mark.parametrize("zoom", [1.0, 0.7])
+def test_the_subject_lands_where_it_is_dropped(zoom, editor):
+    editor.look_at("Deshadow Paste", zoom)
+    editor.stage()
+    editor.requests.clear()
+    drop_at(editor, 0.271, 0.733)
+    assert not [url for url in editor.requests if "magic-insert" in url or "/view" in url or "/prompt" in url]
+    assert_lands_at(editor, 0.271, 0.733)
+    prompt = editor.prompt()
+    inputs_of(prompt, "Picture")["filename_prefix"] = "no browser"
+    by_api = editor.server.saved(editor.server.run(prompt))
+    assert feet_and_height(by_api[-1])[:2] == pytest.approx((0.271 * WIDTH, 0.733 * HEIGHT), abs=2)
+
+
+def test_handles_keys_and_undo(editor):
+    page, start = editor.page, editor.values()
+    half_width = 0.45 * HEIGHT * (470 / 820) / 2 / WIDTH
+    editor.drag(editor.point(0.5 + half_width, 0.43), editor.point(0.5 + 1.5 * half_width, 0.88 - 0.675))
+    assert editor.values()["size"] == pytest.approx(0.675, abs=0.01)
+    scaled = editor.values()
+
+    x, y = editor.point(0.5, 0.88 - scaled["size"])
+    feet = editor.point(0.5, 0.88)
+    editor.drag((x, y - 18), (feet[0] + 100, feet[1] - 100))
+    assert editor.values()["rotation"] == pytest.approx(45, abs=1)
+    page.keyboard.press("Control+z")
+    page.wait_for_timeout(600)
+    assert editor.values() == scaled
+
+    x, y = editor.point(0.5 + 1.5 * half_width, 0.88 - scaled["size"] / 2)
+    page.mouse.click(x + 18, y)
+    assert editor.values()["flip"]
+    position = editor.js("return [...find('Deshadow Paste').pos]")
+    for key in ("f", "ArrowRight", "Shift+ArrowUp"):
+        page.keyboard.press(key)
+    end = editor.values()
+    assert not end["flip"]
+    assert ((end["x"] - start["x"]) * WIDTH, (end["y"] - start["y"]) * HEIGHT) == pytest.approx(
+        (1, -10), abs=0.1
+    )
+    assert editor.js("return [...find('Deshadow Paste').pos]") == position
+
+
+@pytest.mark.parametrize("device", ["touch", "pen"])
+def test_touch_and_pen(device, editor):
+    cdp = editor.page.context.new_cdp_session(editor.page)
+    path = [editor.point(0.5 + 0.05 * step, 0.7) for step in (0, 1, 2, 3, 4, 4)]
+    for phase, (x, y) in zip((0, 1, 1, 1, 1, 2), path, strict=True):
+        if device == "touch":
+            kind = ("touchStart", "touchMove", "touchEnd")[phase]
+            cdp.send(
+                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}] * (phase < 2)}
+            )
+        else:
+            kind = ("mousePressed", "mouseMoved", "mouseReleased")[phase]
+            pen = {"pointerType": "pen", "button": "left", "buttons": int(phase < 2), "clickCount": 1}
+            cdp.send("Input.dispatchMouseEvent", {"type": kind, "x": x, "y": y, **pen})
+    editor.page.wait_for_timeout(200)
+    assert editor.values()["x"] == pytest.approx(0.7, abs=0.003)
+
+
+def test_the_canvas_follows_the_widgets_and_a_wire_wins(editor):
+    def colour_at(x, y):
+        editor.page.wait_for_timeout(200)
+        left, top = editor.point(x, y)
+        shot = editor.page.screenshot(clip={"x": left, "y": top, "width": 1, "height": 1})
+        return Image.open(io.BytesIO(shot)).convert("RGB").getpixel((0, 0))
+
+    editor.set(x=0.2)
+    assert colour_at(0.18, 0.62)[0] > 150
+    assert colour_at(0.48, 0.62)[0] < 30
+    editor.js("""const number = LiteGraph.createNode('PrimitiveFloat'), paste = find('Deshadow Paste');
+        app.rootGraph.add(number);
+        number.pos = [-400, 0];
+        number.widgets[0].value = 0.8;
+        number.connect(0, paste, paste.findInputSlot('x'));""")
+    assert colour_at(0.78, 0.62)[0] > 150
+    editor.drag(editor.point(0.8, 0.7), editor.point(0.6, 0.6))
+    assert_lands_at(editor, 0.8, 0.78)
+
+
+def test_through_a_reroute_in_a_subgraph_and_after_a_reload(editor):
+    editor.js("""const reroute = LiteGraph.createNode('Reroute'), paste = find('Deshadow Paste');
+        app.rootGraph.add(reroute);
+        find('Subject').connect(0, reroute, 0);
+        reroute.connect(0, paste, paste.findInputSlot('subject'));
+        const { subgraph, node } = app.rootGraph.convertToSubgraph(new Set([paste, find('Harmonize')]));
+        app.canvas.openSubgraph(subgraph, node);""")
+    editor.page.wait_for_timeout(600)
+    editor.look_at("Deshadow Paste")
+    drop_at(editor, 0.7, 0.65)
+    assert_lands_at(editor, 0.7, 0.65)
+
+    values, saved = editor.values(), editor.js("return JSON.stringify(app.rootGraph.serialize())")
+    editor.start()
+    editor.js("await app.loadGraphData(JSON.parse(it))", saved)
+    assert editor.values() == values
+    editor.set("Picture", filename_prefix="reloaded")
+    assert_lands_at(editor, 0.7, 0.65)
+
+
+def test_a_generated_subject_shows_after_a_run(editor):
+    editor.js("""const invert = LiteGraph.createNode('ImageInvert'), paste = find('Deshadow Paste');
+        app.rootGraph.add(invert);
+        invert.pos = [-400, 0];
+        find('Subject').connect(0, invert, 0);
+        invert.connect(0, paste, paste.findInputSlot('subject'));""")
+    before = editor.stage().evaluate("(canvas) => canvas.toDataURL()")
+    editor.run()
+    assert editor.stage().evaluate("(canvas) => canvas.toDataURL()") != before
+
+
+def test_the_sun_sets_the_light(session):
+    session.open("instant")
+    session.set("Picture", filename_prefix=session.name)
+    session.set(x=0.45 + len(session.name) / 1000)  # so that nothing comes from the cache
+    session.run()
+    session.page.screenshot(path=SCREENSHOTS / f"{session.name}-run.png")
+    session.drag(session.point(0.5, 0.4, "Light direction"), session.point(0.36, 0.5, "Light direction"))
+    values = session.values("Cast Shadow")
+    assert (values["light"], values["direction"], values["elevation"]) == (
+        "manual",
+        pytest.approx(-90, abs=2),
+        pytest.approx(50, abs=2),
+    )
+    session.page.mouse.dblclick(*session.point(0.5, 0.5, "Light direction"))
+    assert session.values("Cast Shadow")["light"] == "auto"

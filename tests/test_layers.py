@@ -1,0 +1,92 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageChops
+from psd_tools import PSDImage
+
+from magic_insert.compositing.filters import quantize
+from magic_insert.nodes.effects import CastShadow, Harmonize
+from magic_insert.nodes.layers import HAS_LAYER_EDITOR, SaveLayers, SplitLayers
+from pictures import noise_scene, paste
+
+
+def finished(seed):
+    draw = random.Random(seed)
+    where = {
+        "x": draw.random(),
+        "y": draw.uniform(0.4, 1),
+        "size": draw.uniform(0.2, 0.8),
+        "rotation": draw.uniform(-30, 30),
+    }
+    composite = Harmonize.execute(composite=paste(scene=quantize(noise_scene(seed=seed)), **where)[2]).args[1]
+    light = {"light": "manual", "direction": draw.uniform(-180, 180), "reflection": draw.uniform(0.2, 1)}
+    return CastShadow.execute(composite=composite, **light).args
+
+
+def as_saved(image):
+    """As Save Image writes it."""
+    return np.clip(255 * image[0].numpy(), 0, 255).astype(np.uint8)
+
+
+def worst(a, b):
+    return np.abs(np.asarray(a, int) - np.asarray(b, int)).max()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_eight_bit_layers_rebuild_the_picture(seed):
+    strengths = {"shadow_strength": 1.7, "light_strength": 0.4} if seed % 2 else {}
+    original, composite = finished(seed)
+    subject, shadow, light, effects, image, *_ = SplitLayers.execute(composite=composite, **strengths).args
+    assert torch.equal(image, original) == (not strengths)
+    assert torch.equal(effects > 0, (shadow < 1).any(-1) | (light > 0).any(-1))
+
+    # A paint program rounds after every layer.
+    top, multiply, screen = (as_saved(layer).astype(float) for layer in (subject, shadow, light))
+    stack = np.rint(as_saved(noise := quantize(noise_scene(seed=seed))) * multiply / 255)
+    stack = np.rint(255 - (255 - stack) * (255 - screen) / 255)
+    stack = np.rint(stack + (top[..., :3] - stack) * top[..., 3:] / 255)
+    assert worst(stack, as_saved(image)) <= 1
+
+    scene, top, multiply, screen = (
+        Image.fromarray(as_saved(layer)) for layer in (noise, subject, shadow, light)
+    )
+    pillow = Image.alpha_composite(
+        ImageChops.screen(ImageChops.multiply(scene, multiply), screen).convert("RGBA"), top
+    )
+    assert worst(pillow.convert("RGB"), as_saved(image)) <= 1
+
+
+def test_shadow_strength_scales_from_none_to_double():
+    composite = finished(0)[1]
+    none, one, two = (SplitLayers.execute(composite=composite, shadow_strength=s).args[1] for s in (0, 1, 2))
+    assert none.min() == 1
+    assert (two - one**2).abs().max() <= 0.5 / 255 + 1e-6
+
+
+def test_the_psd_holds_the_stack_and_overwrites_nothing(tmp_path):
+    image, composite = finished(1)
+    for _ in range(2):
+        SaveLayers.execute(composite=composite * 2, filename_prefix="猫/a")
+    files = sorted((tmp_path / "output" / "猫").iterdir())
+    assert [file.name for file in files] == [f"a_0000{n}_.psd" for n in (1, 2, 3, 4)]
+    document = PSDImage.open(files[0])
+    modes = [(layer.name, layer.blend_mode.name) for layer in document]
+    assert modes == [("Scene", "NORMAL"), ("Shadow", "MULTIPLY"), ("Light", "SCREEN"), ("Subject", "NORMAL")]
+    assert worst(document.topil().convert("RGB"), as_saved(image)) == 0
+    assert worst(document.composite(ignore_preview=True).convert("RGB"), as_saved(image)) <= 1
+    with pytest.raises(Exception, match="outside the output folder"):
+        SaveLayers.execute(composite=composite, filename_prefix="../a")
+
+
+@pytest.mark.skipif(not HAS_LAYER_EDITOR, reason="this ComfyUI has no layer editor")
+def test_cores_compositor_rebuilds_the_picture():
+    from comfy_api.latest import io
+    from comfy_extras.nodes_compositor import ImageCompositor
+
+    image, composite = finished(2)
+    node = ImageCompositor.PREPARE_CLASS_CLONE(None)
+    node.hidden = io.HiddenHolder.from_dict({})
+    rebuilt = node.execute(layers=SplitLayers.execute(composite=composite).args[6]).args[0]
+    assert (rebuilt[..., :3] - image).abs().max() <= 1 / 255

@@ -1,0 +1,76 @@
+// Placement and light as points on a canvas. No DOM here. It mirrors `compositing/geometry.py`.
+
+const RADIANS = Math.PI / 180;
+const LOWEST_SUN = 10;
+
+export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+export const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
+
+/** The largest box of a picture's shape that fits a canvas, centred. */
+export function fit(picture, canvas, margin) {
+  const scale = Math.min((canvas.width - 2 * margin) / picture.width, (canvas.height - 2 * margin) / picture.height);
+  const width = picture.width * scale;
+  const height = picture.height * scale;
+  return { x: (canvas.width - width) / 2, y: (canvas.height - height) / 2, width, height };
+}
+
+/** The subject in `view`: its feet, its size, and `at`, which maps box fractions from the feet to the canvas. */
+export function figure(placement, aspect, view) {
+  const feet = { x: view.x + placement.x * view.width, y: view.y + placement.y * view.height };
+  const height = placement.size * view.height;
+  const width = height * aspect;
+  const angle = placement.rotation * RADIANS;
+  const at = (across, up) => ({
+    x: feet.x + across * width * Math.cos(angle) + up * height * Math.sin(angle),
+    y: feet.y + across * width * Math.sin(angle) - up * height * Math.cos(angle),
+  });
+  return { feet, width, height, angle, at };
+}
+
+/** Where the handles are. They stay on the canvas, even when the subject does not. */
+export function handles(shape, canvas, gap) {
+  const inside = (kind, { x, y }) => ({
+    kind,
+    x: clamp(x, gap / 2, canvas.width - gap / 2),
+    y: clamp(y, gap / 2, canvas.height - gap / 2),
+  });
+  return [
+    inside("rotate", shape.at(0, 1 + gap / shape.height)),
+    inside("flip", shape.at(0.5 + gap / shape.width, 0.5)),
+    inside("scale", shape.at(-0.5, 1)),
+    inside("scale", shape.at(0.5, 1)),
+  ];
+}
+
+export function nearest(points, to, reach) {
+  return points.filter((point) => distance(point, to) <= reach).sort((a, b) => distance(a, to) - distance(b, to))[0];
+}
+
+/** What a drag of one kind from `from` to `to` changes in the placement that it started with. */
+export function dragged(kind, start, from, to, view, snap = false) {
+  if (kind === "move") {
+    return { x: start.x + (to.x - from.x) / view.width, y: start.y + (to.y - from.y) / view.height };
+  }
+  const { feet } = figure(start, 1, view);
+  if (kind === "scale") return { size: (start.size * distance(to, feet)) / Math.max(1, distance(from, feet)) };
+  const bearing = (point) => Math.atan2(point.x - feet.x, feet.y - point.y) / RADIANS;
+  const rotation = ((start.rotation + bearing(to) - bearing(from) + 900) % 360) - 180;
+  return { rotation: snap ? Math.round(rotation / 15) * 15 : rotation };
+}
+
+/** The sky seen from above: the middle is overhead, and the top is behind the subject. */
+export function dome(view) {
+  return { x: view.x + view.width / 2, y: view.y + view.height / 2, radius: 0.42 * Math.min(view.width, view.height) };
+}
+
+export function sunPoint({ direction, elevation }, sky) {
+  const reach = (sky.radius * (90 - elevation)) / (90 - LOWEST_SUN);
+  return { x: sky.x + reach * Math.sin(direction * RADIANS), y: sky.y - reach * Math.cos(direction * RADIANS) };
+}
+
+export function sunAngles(point, sky) {
+  return {
+    direction: Math.atan2(point.x - sky.x, sky.y - point.y) / RADIANS,
+    elevation: 90 - (90 - LOWEST_SUN) * Math.min(1, distance(point, sky) / sky.radius),
+  };
+}

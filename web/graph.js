@@ -1,0 +1,57 @@
+// Reading a node's values, and finding the pictures upstream of it.
+
+import { clamp } from "./geometry.js";
+
+const widgetOf = (node, name) => node.widgets?.find((widget) => widget.name === name);
+const inputOf = (node, name) => node.inputs?.find((input) => input.name === name);
+
+export const isWired = (node, name) => inputOf(node, name)?.link != null;
+
+/** A widget's value; or, if it is wired, the value that comes in, as far as that is known. */
+export function read(node, name, lastRun) {
+  if (!isWired(node, name)) return widgetOf(node, name)?.value;
+  const source = origin(node.graph, inputOf(node, name).link);
+  const primitive = source?.type.startsWith("Primitive") ? widgetOf(source, "value") : undefined;
+  return primitive?.value ?? lastRun?.values[name] ?? widgetOf(node, name)?.value;
+}
+
+/** Set widgets, within their ranges. A wired one is left alone. */
+export function write(node, values) {
+  for (const [name, given] of Object.entries(values)) {
+    const widget = widgetOf(node, name);
+    if (!widget || isWired(node, name)) continue;
+    const { min, max, precision = 4 } = widget.options;
+    widget.value = typeof given === "number" ? Number(clamp(given, min, max).toFixed(precision)) : given;
+    widget.callback?.(widget.value);
+  }
+  node.setDirtyCanvas(true);
+}
+
+/** The node that feeds a link, through reroutes and into or out of subgraphs. */
+function origin(graph, linkId) {
+  const link = graph?.getLink(linkId);
+  if (!link) return undefined;
+  if (link.origin_id === graph.inputNode?.id) {
+    const graphs = [graph.rootGraph, ...graph.rootGraph.subgraphs.values()];
+    const outer = graphs.flatMap((each) => each.nodes).find((node) => node.subgraph === graph);
+    return origin(outer?.graph, outer?.inputs[link.origin_slot]?.link);
+  }
+  const node = graph.getNodeById(link.origin_id);
+  if (node?.subgraph) return origin(node.subgraph, node.subgraph.outputs[link.origin_slot]?.linkIds[0]);
+  return node?.type === "Reroute" ? origin(graph, node.inputs[0].link) : node;
+}
+
+/**
+ * The file of the nearest LoadImage upstream of an input, along the inputs that `follow` accepts.
+ * `direct` says that no node changes the picture on the way.
+ */
+export function upstreamFile(node, name, follow) {
+  const first = origin(node.graph, inputOf(node, name)?.link);
+  const queue = new Set([first]);
+  for (const each of queue) {
+    const file = each?.type.startsWith("LoadImage") ? widgetOf(each, "image")?.value : undefined;
+    if (file) return { file, direct: each === first };
+    for (const input of each?.inputs?.filter(follow) ?? []) queue.add(origin(each.graph, input.link));
+  }
+  return undefined;
+}

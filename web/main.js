@@ -1,0 +1,19 @@
+import { app } from "../../scripts/app.js";
+import { lightTool } from "./light.js";
+import { placeTool } from "./place.js";
+import { addStage } from "./stage.js";
+
+const STAGES = {
+  MagicInsertDeshadowPaste: { label: "Subject placement", tool: placeTool, size: [440, 680] },
+  MagicInsertCastShadow: { label: "Light direction", tool: lightTool, size: [360, 600] },
+};
+
+app.registerExtension({
+  name: "MagicInsert.Stage",
+  nodeCreated(node) {
+    const stage = STAGES[node.comfyClass];
+    if (!stage) return;
+    addStage(node, stage.label, stage.tool(node));
+    node.setSize(stage.size); // a saved workflow then puts its own size back
+  },
+});

@@ -1,0 +1,160 @@
+// A canvas in a node. A tool says what it shows and what the pointer does; the node's widgets hold all state.
+//
+// tool.state()                  everything that the picture depends on, with `scene` and `hint`
+// tool.draw(context, frame)     frame is {state, view, canvas}, in CSS pixels at zoom 1
+// tool.grab(point, frame)       {cursor, drag(point, event)} or {cursor, click()}
+// tool.key(event, frame)        true if it used the key
+// tool.doubleClick(point, frame)
+
+import { app } from "../../scripts/app.js";
+import { fit } from "./geometry.js";
+
+const MARGIN = 12;
+const HINT_HEIGHT = 18;
+const NO_SCENE = { width: 3, height: 2 };
+
+export function addStage(node, label, tool) {
+  const canvas = document.createElement("canvas");
+  canvas.tabIndex = 0;
+  canvas.setAttribute("aria-label", label);
+  canvas.style.cssText = "position:absolute;inset:0;width:100%;height:100%;touch-action:none;border-radius:6px";
+  const holder = document.createElement("div");
+  holder.className = "magic-insert-stage";
+  holder.style.cssText = "position:relative;min-height:200px";
+  holder.append(canvas);
+  const widget = node.addDOMWidget("stage", "magic_insert_stage", holder, {
+    getMinHeight: () => 220,
+    hideOnZoom: false,
+    serialize: false,
+  });
+  widget.serialize = false;
+
+  const frame = () => {
+    const state = tool.state();
+    const size = { width: canvas.clientWidth, height: canvas.clientHeight - HINT_HEIGHT };
+    return { state, canvas: size, view: fit(state.scene?.image ? state.scene : NO_SCENE, size, MARGIN) };
+  };
+  keepDrawn(canvas, frame, tool);
+  listen(canvas, frame, tool);
+}
+
+/** Redraw whenever the state differs. Widgets and links change in too many ways to hook each. */
+function keepDrawn(canvas, frame, tool) {
+  let request;
+  let drawn;
+  const tick = () => {
+    request = requestAnimationFrame(tick);
+    const current = frame();
+    const zoom = Math.min(3, (devicePixelRatio * canvas.getBoundingClientRect().width) / canvas.clientWidth);
+    const signature = JSON.stringify([current, zoom.toFixed(1)], (key, value) => (key === "image" ? value.src : value));
+    if (signature === drawn || !(current.view.width > 0)) return;
+    drawn = signature;
+    paint(canvas, current, zoom, tool);
+  };
+  new IntersectionObserver((entries) => {
+    cancelAnimationFrame(request);
+    if (entries.at(-1).isIntersecting) tick();
+  }).observe(canvas);
+}
+
+function paint(canvas, frame, zoom, tool) {
+  const { view, state } = frame;
+  canvas.width = Math.round(canvas.clientWidth * zoom);
+  canvas.height = Math.round(canvas.clientHeight * zoom);
+  const context = canvas.getContext("2d");
+  context.scale(zoom, zoom);
+  context.fillStyle = "#1b1b1f";
+  context.fillRect(0, 0, canvas.clientWidth, canvas.clientHeight);
+  context.fillStyle = "#3a3a42";
+  context.fillRect(view.x, view.y, view.width, view.height);
+  if (state.scene?.image) context.drawImage(state.scene.image, view.x, view.y, view.width, view.height);
+  tool.draw(context, frame);
+  context.fillStyle = "#b4b4bc";
+  context.font = "11px sans-serif";
+  context.textAlign = "center";
+  context.textBaseline = "middle";
+  context.fillText(state.hint, frame.canvas.width / 2, frame.canvas.height + 5, frame.canvas.width - MARGIN);
+  canvas.dataset.view = JSON.stringify({ ...view, ready: state.ready }); // for tests
+}
+
+function listen(canvas, frame, tool) {
+  const pointOf = (event) => {
+    const box = canvas.getBoundingClientRect();
+    const scale = canvas.clientWidth / box.width; // the graph may be zoomed
+    return { x: (event.clientX - box.left) * scale, y: (event.clientY - box.top) * scale, touch: event.pointerType === "touch" };
+  };
+  const oneUndoStep = (change) => {
+    app.canvas.emitBeforeChange();
+    change();
+    app.canvas.emitAfterChange();
+  };
+  let held;
+
+  canvas.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || held) return;
+    event.stopPropagation();
+    canvas.focus({ preventScroll: true });
+    canvas.setPointerCapture(event.pointerId);
+    held = { pointer: event.pointerId, ...tool.grab(pointOf(event), frame()) };
+    app.canvas.emitBeforeChange();
+    held.click?.();
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    if (!held) canvas.style.cursor = tool.grab(pointOf(event), frame()).cursor;
+    else if (held.pointer === event.pointerId) held.drag?.(pointOf(event), event);
+  });
+  for (const ending of ["pointerup", "lostpointercapture"]) {
+    canvas.addEventListener(ending, (event) => {
+      if (held?.pointer !== event.pointerId) return;
+      held = undefined;
+      app.canvas.emitAfterChange();
+    });
+  }
+  canvas.addEventListener("dblclick", (event) => {
+    event.stopPropagation();
+    oneUndoStep(() => tool.doubleClick(pointOf(event), frame()));
+  });
+  canvas.addEventListener("keydown", (event) => {
+    // The frontend records an undo step after each key by itself.
+    if (event.ctrlKey || event.metaKey || event.altKey || !tool.key(event, frame())) return;
+    event.preventDefault();
+    event.stopPropagation();
+  });
+  // Without this the graph would stop zooming whenever the pointer is over the picture.
+  canvas.addEventListener(
+    "wheel",
+    (event) => {
+      event.preventDefault();
+      event.stopPropagation();
+      app.canvas.canvas.dispatchEvent(new WheelEvent("wheel", event));
+    },
+    { passive: false },
+  );
+}
+
+/** A round handle, with a symbol on it if given. */
+export function drawHandle(context, { x, y }, radius, colour, symbol = "") {
+  context.beginPath();
+  context.arc(x, y, radius, 0, 2 * Math.PI);
+  context.fillStyle = colour;
+  context.strokeStyle = "#000a";
+  context.lineWidth = 1;
+  context.fill();
+  context.stroke();
+  context.fillStyle = "#222";
+  context.font = "12px sans-serif";
+  context.textAlign = "center";
+  context.textBaseline = "middle";
+  context.fillText(symbol, x, y + 0.5);
+}
+
+/** Stroke the current path so that it shows on any picture. */
+export function strokeVisibly(context) {
+  for (const [colour, width] of [["#0007", 3], ["#fff", 1]]) {
+    context.strokeStyle = colour;
+    context.lineWidth = width;
+    context.stroke();
+  }
+}
+
+export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
