@@ -56,7 +56,8 @@ def tests(session: nox.Session) -> None:
             for name in SOURCE:
                 shutil.copytree(name, package / name)
             shutil.copy("__init__.py", package)
-            session.run("mypy", str(package))
+            with session.chdir(folder):
+                session.run("mypy", "--config-file", str(PACK / "pyproject.toml"), package.name)
     run(session, "pytest", *session.posargs)
 
 

@@ -51,13 +51,16 @@ def main() -> None:
         start = re.findall(r"([\d.]+) seconds.*magic-insert", server.log)[0]
         print(f"{machine()}, ComfyUI {version}. Importing the pack: {start} s\n")
         print(
-            "| Scene | New subject, s: median (worst) | Moved, s: median (worst) | Added memory, GB |\n|---|---|---|---|"
+            "| Scene | New subject, s: median (worst) | Moved, s: median (worst) | Added memory, GB |"
+            "\n|---|---|---|---|"
         )
         for extent in (Extent(1024, 1024), Extent(7680, 4320)):
             prompt = api_workflow("instant")
             to_pil(resize(scene, extent)).save(server.base / "input" / f"{extent}.jpg")
             inputs_of(prompt, "Scene")["image"] = f"{extent}.jpg"
-            new, moved, added = [], [], []
+            new: list[float] = []
+            moved: list[float] = []
+            added = []
             for subject in subjects:
                 inputs_of(prompt, "Subject")["image"] = server.add_input(subject)
                 timed(server, shown(prompt, "Subject", "Scene"))  # reading the files is core's work

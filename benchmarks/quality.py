@@ -64,7 +64,8 @@ def harmonizing(pasted: list[Composite]) -> None:
             float(torch.cosine_similarity(identity(r), o)) for r, o in zip(results, originals, strict=True)
         ]
         print(
-            f"Harmonize at {strength}: palette {mean(map(palette_distance, results)):.1f}, DINOv2 {mean(likeness):.3f}"
+            f"Harmonize at {strength}: palette {mean(map(palette_distance, results)):.1f}, "
+            f"DINOv2 {mean(likeness):.3f}"
         )
 
 
@@ -120,7 +121,7 @@ def main() -> None:
     )
     cutting(subjects)
     lighting()
-    pasted = {}
+    pasted: dict[tuple[str, str], Composite] = {}
     for subject, picture in subjects.items():
         cutout = cut_out(picture)
         size = 0.44 * min(1, cutout.bounds.height / cutout.bounds.width)

@@ -102,7 +102,7 @@ def measure(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
     checkpoint = arguments.models / SDXL.folder / SDXL.name
     subjects = torch.stack([load(path) for path in listed(arguments.data / "subjects")])
     if name in OURS:
-        warm_up, timed = (len(subjects) if DTYPE == torch.bfloat16 else 2), arguments.rounds * len(subjects)
+        warm_up, timed = (len(subjects) if torch.bfloat16 == DTYPE else 2), arguments.rounds * len(subjects)
         seed = typical_seed(OURS[name], range(warm_up, warm_up + timed))
         run = personalize_node(checkpoint, subjects, arguments.resolution, OURS[name], seed)
     else:
@@ -151,7 +151,7 @@ def main() -> None:
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as base:
-        precision = "--bf16-unet" if DTYPE == torch.bfloat16 else "--fp32-unet"
+        precision = "--bf16-unet" if torch.bfloat16 == DTYPE else "--fp32-unet"
         cpu = ["--cpu"] * (DEVICE == "cpu")
         import_comfyui(*cpu, precision, "--use-pytorch-cross-attention", "--base-directory", base)
         if arguments.worker:
@@ -162,7 +162,8 @@ def main() -> None:
     rate = matrix_rate()
     print(f"{machine()}, {DTYPE}, {arguments.resolution} px, matrix rate {rate / 1e9:.0f} GFLOP/s\n")
     print(
-        f"| Trainer | Seconds a step | Set-up, s | {FULL_RUN} steps with set-up, s | Peak GB | Share of matrix rate |"
+        f"| Trainer | Seconds a step | Set-up, s | {FULL_RUN} steps with set-up, s "
+        "| Peak GB | Share of matrix rate |"
     )
     print("|---|---|---|---|---|---|")
     for name in (*OURS, *PEERS):
@@ -181,7 +182,8 @@ def main() -> None:
             f"{found['rate'] / rate:.0%}" if "rate" in found else "",
         )
         print(
-            f"| {name} | {found['step']:.2f} | {found['setup']:.0f} | {total:.0f} | {found['memory']:.1f} | {share} |",
+            f"| {name} | {found['step']:.2f} | {found['setup']:.0f} | {total:.0f} "
+            f"| {found['memory']:.1f} | {share} |",
             flush=True,
         )
 

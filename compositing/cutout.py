@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .backdrop import find_backdrop, inside_bars
-from .errors import BusyBackdropError, NoSubjectError
+from .errors import NoSubjectError
 from .filters import resize
 from .geometry import Bounds, Extent
 from .masks import Polarity, subject_alpha

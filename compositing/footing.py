@@ -28,7 +28,7 @@ def find_footing(solid: Tensor) -> Footing:
 
 
 def _ground_line(solid: Tensor) -> Tensor:
-    """A line through the points that touch the ground. A far foot is higher in the picture than a near one."""
+    """A line through the points that touch the ground. A far foot is higher up than a near one."""
     height, width = solid.shape
     underside = (solid * torch.arange(1, height + 1)[:, None]).amax(0).numpy().astype(float)
     columns = np.arange(width)

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,7 +50,7 @@ class Bounds(NamedTuple):
     def around(mask: Tensor) -> Bounds:
         """The tightest box round the true pixels of a boolean mask; empty if there are none."""
         plane = mask.reshape(mask.shape[-2:]).numpy()
-        columns, rows = plane.any(0).nonzero()[0], plane.any(1).nonzero()[0]
+        columns, rows = np.flatnonzero(plane.any(0)), np.flatnonzero(plane.any(1))
         if not len(rows):
             return Bounds(0, 0, 0, 0)
         return Bounds(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1)

@@ -77,8 +77,8 @@ def _tint(lab: Tensor, subject: Swatches, scene: Swatches) -> Tensor:
 def _to_palette(lab: Tensor, scene: Swatches) -> Tensor:
     """Each colour moved to a blend of the scene's colours nearest to it, at much the same lightness."""
     stretch = torch.tensor([1.8, 1.0, 1.0])
-    distance = torch.cdist(lab * stretch, scene.lab[::3] * stretch)
+    distance = torch.cdist(lab * stretch, scene.lab[::5] * stretch)
     nearest = distance.amin(1, keepdim=True)
     # A far colour blends more swatches, or it would jump between them across a gradient.
     pull = (-(distance - nearest) / (2.5 + 0.12 * nearest)).clamp_(min=-30).softmax(1)
-    return torch.lerp(lab, pull @ scene.lab[::3], torch.tensor([0.5, 1.0, 1.0]))
+    return torch.lerp(lab, pull @ scene.lab[::5], torch.tensor([0.5, 1.0, 1.0]))

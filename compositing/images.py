@@ -8,7 +8,7 @@ from torch import Tensor
 
 def to_pil(picture: Tensor) -> Image.Image:
     """An L, RGB or RGBA image."""
-    pixels = (picture * 255).round_().clamp_(0, 255).byte().permute(1, 2, 0)
+    pixels = (picture * 255).round_().clamp_(0, 255).byte().permute(1, 2, 0).contiguous()
     return Image.fromarray(pixels.squeeze(2).numpy())
 
 

@@ -25,11 +25,16 @@ def soften(picture: Tensor, mask: Tensor) -> Tensor:
     back, fore = _at(behind, at, extent), _at(front, at, extent)
     span = fore - back
     contrast = span.square().sum(0)
-    share = ((picture[:, at[0], at[1]] - back) * span).sum(0) / contrast.clamp(min=1e-6)
+    offset = picture[:, at[0], at[1]] - back
+    share = (offset * span).sum(0) / contrast.clamp(min=1e-6)
     matted = ((share - 0.08) / 0.8).clamp_(0, 1)
     # Well inside the mask a pale pixel may be a highlight; it is only let go if it is all backdrop.
     inside = _at(erode(mask, 1).float(), at, extent)[0]
-    matted = torch.maximum(matted, inside * ramp((picture[:, at[0], at[1]] - back).norm(dim=0), 0.05, 0.2))
+    matted = torch.maximum(matted, inside * ramp(offset.norm(dim=0), 0.05, 0.2))
+    # Nor is a colour that no mix of the two sides gives.
+    matted = torch.maximum(
+        matted, alpha[0][at] * ramp((offset - share.clamp(0, 1) * span).norm(dim=0), 0.05, 0.12)
+    )
     alpha[0][at] = torch.lerp(alpha[0][at], matted, ramp(contrast.sqrt(), 0.08, 0.25))
     return alpha
 

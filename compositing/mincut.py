@@ -47,7 +47,7 @@ def _cells(calm: NDArray[np.bool_]) -> NDArray[np.intp]:
     for side in (2, 4):
         rows, columns = (length // side for length in calm.shape)
         whole = np.s_[: rows * side, : columns * side]
-        merged = calm[whole].reshape(rows, side, columns, side).all(1).all(2)
+        merged = np.logical_and.reduce(calm[whole].reshape(rows, side, columns, side), (1, 3))
         corner = cell[whole][::side, ::side]
         np.copyto(
             cell[whole], corner.repeat(side, 0).repeat(side, 1), where=merged.repeat(side, 0).repeat(side, 1)

@@ -8,6 +8,7 @@ Distances in pixels are for a picture of about 512.
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .backdrop import MIN_EDGE, Backdrop, crisp_steps
 from .errors import BusyBackdropError, NoSubjectError
@@ -127,7 +128,8 @@ def _halo(mask: Tensor, difference: Tensor, tolerance: float) -> Tensor:
     if palest < 2 * tolerance:
         return torch.zeros_like(mask)
     pale = difference < (0.3 * dilate(difference, 6)).clamp(max=min(0.8 * palest, 0.16))
-    return touching(~mask | (pale & dilate(~mask, 14)), ~mask)
+    outside = F.pad(~mask[:, 1:-1, 1:-1], (1, 1, 1, 1), value=True)  # hair may run off the frame
+    return touching(~mask | (pale & dilate(outside, 14)), outside)
 
 
 def _slabs(mask: Tensor, grey: Tensor, backdrop: Backdrop) -> Tensor:
@@ -140,7 +142,7 @@ def _slabs(mask: Tensor, grey: Tensor, backdrop: Backdrop) -> Tensor:
         regions = Regions(mask & low & (above + below < thickness * body.height))
         widths, heights = regions.sizes()
         elongation = widths**2 / regions.areas().clamp(min=1)
-        long = elongation > torch.where(regions.mean(grey) > 0.6, 4, 6)
+        long = elongation > torch.where(regions.mean(grey) > 0.6, 4, 5)
         slabs |= regions.select(long & (widths > 2.5 * heights))
     # A slab runs on under the feet, as far as the first upright edge in each of its rows.
     level = mask & low & (backdrop.edges[:1] < 4)

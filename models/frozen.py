@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_input
 
 
 def _like(weight: Tensor | None, x: Tensor) -> Any:
@@ -77,7 +78,7 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *grads: Tensor) -> tuple[Tensor, None]:
         layer, weight = context.layer, _like(context.layer.weight, grads[0])
-        return torch.nn.grad.conv2d_input(context.shape, weight, grads[0], layer.stride, layer.padding), None
+        return conv2d_input(context.shape, weight, grads[0], layer.stride, layer.padding), None
 
 
 class _Gate(torch.autograd.Function):

@@ -20,7 +20,7 @@ def insert(
     settings: sampling.Sampling,
     resolution: int,
 ) -> Composite:
-    """Repaint the ground round the subject, and keep only the change in its light. 0 is the model's resolution."""
+    """Repaint the ground round the subject, and keep only the change in its light."""
     family = family_of(model, "Bootstrapped Insert")
     window = Window.around(composite, resolution or family.resolution)
     free = ((window.ground > 0) & (window.subject < 0.98)).float()

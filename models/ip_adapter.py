@@ -37,7 +37,7 @@ class Adapter:
         projection = {
             k.removeprefix("image_proj."): v for k, v in tensors.items() if k.startswith("image_proj.")
         }
-        layers = []
+        layers: list[tuple[Tensor, Tensor]] = []
         while (prefix := f"ip_adapter.{2 * len(layers) + 1}.to_") + "k_ip.weight" in tensors:
             layers.append((tensors[f"{prefix}k_ip.weight"], tensors[f"{prefix}v_ip.weight"]))
         if not layers or not {"proj.weight", "latents"} & projection.keys():

@@ -121,5 +121,5 @@ def _key(photos: Sequence[Photo], settings: object) -> str:
     for photo in photos:
         digest.update(repr((photo.picture.shape, photo.subject.bounds)).encode())
         for pixels in (photo.picture, photo.subject.rgba[3:]):
-            digest.update((pixels * 255).round().byte().contiguous().numpy())
+            digest.update((pixels * 255).round().byte().numpy().tobytes())
     return digest.hexdigest()[:12]

@@ -74,7 +74,7 @@ def inject_style(
 
 
 def square_tiles(picture: Tensor) -> Tensor:
-    """Evenly spaced squares that cover a picture, (count, 3, 224, 224). CLIP alone would see the middle one."""
+    """Squares that cover a picture, (count, 3, 224, 224). CLIP alone would see the middle one."""
     extent = Extent.of(picture)
     ratio = min(max(extent) / min(extent), MAX_TILES)  # a longer panorama is squeezed
     count = math.ceil(ratio - 0.1)

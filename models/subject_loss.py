@@ -1,7 +1,7 @@
 """The joint loss of a subject's LoRA and tokens (Magic Insert, equation 2)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -59,7 +59,8 @@ class SubjectLoss(nn.Module):
         leave_inference_mode(self)
         self.lora = add_lora(self.denoiser.unet, recipe.targets, recipe.rank, seed, device)
         self.tokens = {
-            key: nn.Parameter(encoder.start.to(device, copy=True)) for key, encoder in self.encoders.items()
+            key: nn.Parameter(cast(Tensor, encoder.start).to(device, copy=True))
+            for key, encoder in self.encoders.items()
         }
         if recipe.up_blocks_only:
             self.denoiser.stop_gradients_at_middle()

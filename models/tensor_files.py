@@ -15,7 +15,7 @@ from .errors import ModelFileError
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Tensors, mapped from the file and so read only when used, and metadata. Nested keys are joined by dots."""
+    """Tensors, which are read only when used, and metadata. Nested keys are joined by dots."""
     try:
         if path.suffix.lower() in (".safetensors", ".sft", ".resume"):
             with safetensors.safe_open(path, "pt") as file:
@@ -24,7 +24,8 @@ def read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     except (safetensors.SafetensorError, pickle.UnpicklingError, RuntimeError, OSError) as error:
         reason = str(error).partition("\n")[0][:120]
         raise ModelFileError(
-            f"{path.name} is not a whole file of weights. If its download was cut off, fetch it again. ({reason})"
+            f"{path.name} is not a whole file of weights. "
+            f"If its download was cut off, fetch it again. ({reason})"
         ) from error
 
 

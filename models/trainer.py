@@ -80,7 +80,7 @@ class Trainer:
         sums = [weight.detach().sum() for weight in self._parameters.values()] if weights else []
         if not values.isfinite().all() or (sums and not torch.stack(sums).isfinite().all()):
             raise TrainingError(
-                f"Training gave NaN by step {len(self.losses)}, and was stopped. The checkpoint or one of its "
+                f"Training gave NaN by step {len(self.losses)}. The checkpoint or one of its "
                 "LoRAs may be damaged or may overflow in fp16; try starting ComfyUI with --bf16-unet."
             )
 

@@ -46,7 +46,7 @@ def advanced(field: Any) -> Any:
 
 def number(name: str, default: float, low: float, high: float, tooltip: str, step: float = 0.01) -> Any:
     return io.Float.Input(
-        name, optional=True, tooltip=tooltip, default=default, min=low, max=high, step=step, round=step / 10
+        name, optional=True, tooltip=tooltip, default=default, min=low, max=high, step=step, round=step
     )
 
 

@@ -44,7 +44,7 @@ class CastShadow(Node):
         return with_preview(
             schema(
                 "Cast Shadow",
-                "Stands the subject on the ground, with contact and cast shadows and a reflection. Needs no model.",
+                "Stands the subject on the ground, with shadows and a reflection. Needs no model.",
                 [
                     composite_input(),
                     choice(

@@ -15,7 +15,7 @@ class BootstrappedInsert(Node):
     def define_schema(cls) -> io.Schema:
         return schema(
             "Bootstrapped Insert",
-            "Has a diffusion model repaint the ground round the subject, and keeps only its shadows and reflections.",
+            "Has a model repaint the ground round the subject, and keeps only the change in light.",
             [
                 composite_input(),
                 io.Model.Input(

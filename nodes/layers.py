@@ -29,7 +29,7 @@ class SplitLayers(Node):
             )
         return schema(
             "Split Layers",
-            "Gives the subject, shadow and light as layers that any paint program stacks into the same picture.",
+            "Gives the subject, shadow and light as layers for any paint program.",
             [
                 composite_input(),
                 number("shadow_strength", 1, 0, 3, "Lighten or deepen the shadow without making it again."),

@@ -108,5 +108,9 @@ def _cutouts(subject: Tensor, mask: Tensor | None, marks: Polarity) -> list[Cuto
     cached = _CUTOUTS.get(subject)
     if cached is None or cached[0]() is not partner or cached[1] != marks:
         pairs = paired(subject=pictures("subject", subject), mask=masks("mask", mask))
-        cached = _CUTOUTS[subject] = (weakref.ref(partner), marks, [cut_out(*pair, marks) for pair in pairs])
+        cached = _CUTOUTS[subject] = (
+            weakref.ref(partner),
+            marks,
+            [cut_out(picture, matte, marks) for picture, matte in pairs],
+        )
     return cached[2]

@@ -8,22 +8,20 @@ import folder_paths
 from torch import Tensor
 
 from ..compositing.files import atomic
-from ..compositing.filters import premultiply, resize, thumbnail, unpremultiply
 from ..compositing.geometry import Extent
 from ..compositing.images import to_pil
 
 FOLDER = "magic-insert"
-SIDE = 768
+SIDE = 800  # roughly
 
 
 def preview(picture: Tensor) -> dict[str, Any]:
     """A small copy of an RGB or RGBA picture in the temp folder: where it is, and the original's size."""
     extent = Extent.of(picture)
-    if len(picture) == 4:
-        image = to_pil(unpremultiply(resize(premultiply(picture), extent.within(SIDE // 2))))
-    else:
-        image = to_pil(thumbnail(picture, SIDE))
-    kind = "png" if len(picture) == 4 else "jpeg"
+    kind, side = ("png", SIDE // 2) if len(picture) == 4 else ("jpeg", SIDE)
+    stride = max(1, max(extent) // (2 * side))
+    image = to_pil(picture[:, ::stride, ::stride])
+    image = image.reduce(max(1, round(max(image.size) / side)))
     name = f"{hashlib.sha256(image.tobytes()).hexdigest()[:16]}-{Extent(*image.size)}.{kind}"
     path = Path(folder_paths.get_temp_directory(), FOLDER, name)
     if not path.exists():

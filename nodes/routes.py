@@ -1,4 +1,4 @@
-"""The one HTTP route: a preview of an input picture, so that the canvas has something to show before a run."""
+"""The one HTTP route: a preview of an input picture, for the canvas to show before a run."""
 
 import asyncio
 import os
@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 import folder_paths
-import nodes
 from aiohttp import web
 from PIL import Image
+
+import nodes
 
 from ..compositing.cutout import cut_out
 from ..compositing.errors import MagicInsertError
@@ -26,7 +27,7 @@ def register() -> None:
 
 
 async def _preview(request: web.Request) -> web.Response:
-    """`image` is a LoadImage value. With `marks` the subject is cut out, by the file's alpha if `alpha` is set."""
+    """`image` is a LoadImage value. `marks` asks for its cut-out, and `alpha` to use the file's alpha."""
     name, marks = request.query.get("image", ""), request.query.get("marks")
     if marks not in (None, *get_args(Polarity)):
         raise web.HTTPBadRequest(text="`marks` is not one of Deshadow Paste's choices.")

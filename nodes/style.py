@@ -4,7 +4,6 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..compositing.errors import MagicInsertError
-from ..models.catalog import STYLE_ADAPTER
 from ..models.host import folders
 from ..models.ip_adapter import Adapter
 from ..models.style import BLOCKS, inject_style
@@ -15,7 +14,6 @@ from .batches import pictures
 class StyleInject(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        adapters = folders.names("ipadapter") or [STYLE_ADAPTER.name]
         return schema(
             "Style Inject",
             "Makes a model paint in the style of a picture, through an IP-Adapter in the UNet's style block.",
@@ -25,7 +23,9 @@ class StyleInject(Node):
                     "clip_vision", tooltip="The encoder that the adapter was made for; mostly ViT-H."
                 ),
                 io.Combo.Input(
-                    "adapter", adapters, tooltip="A basic or Plus IP-Adapter in models/ipadapter."
+                    "adapter",
+                    folders.names("ipadapter"),
+                    tooltip="A basic or Plus IP-Adapter in models/ipadapter.",
                 ),
                 io.Image.Input("style", tooltip="The scene. All of a wide or tall one is used."),
                 number(

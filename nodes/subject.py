@@ -36,7 +36,7 @@ class PersonalizeSubject(Node):
     def define_schema(cls) -> io.Schema:
         return schema(
             "Personalize Subject",
-            "Learns a subject from one picture or a few, as a LoRA and two tokens. It is saved, and trains only once.",
+            "Learns a subject from one picture or a few, as a LoRA and two tokens, and saves it.",
             [
                 *_base_inputs(),
                 io.Vae.Input("vae", tooltip="The same checkpoint's VAE."),
@@ -90,8 +90,8 @@ class PersonalizeSubject(Node):
         request = Request(**settings)
         family = check_inputs(model, clip, request)
         photos = [
-            Photo.of(*pair, mask_marks)
-            for pair in paired(image=pictures("image", image), mask=masks("mask", mask))
+            Photo.of(picture, matte, mask_marks)
+            for picture, matte in paired(image=pictures("image", image), mask=masks("mask", mask))
         ]
         subject = personalize(model, clip, vae, photos, request, TrainingDisplay())
         portrait, alpha = photos[0].portrait(request.resolution or family.resolution)
@@ -110,7 +110,7 @@ class LoadSubject(Node):
     def define_schema(cls) -> io.Schema:
         return schema(
             "Load Subject",
-            "Applies a subject that Personalize Subject has saved, or a snapshot from part-way through its training.",
+            "Applies a subject that Personalize Subject has saved, or a snapshot of its training.",
             [
                 *_base_inputs(),
                 io.Combo.Input("subject", library.names(), tooltip="A file in models/loras/subjects."),

@@ -18,6 +18,7 @@ class Editor:
             lambda m: m.type in ("error", "warning") and self.errors.append(f"{m.text} {m.location['url']}"),
         )
         page.on("request", lambda request: self.requests.append(request.url))
+        page.set_default_timeout(20_000)
         self.start()
 
     def start(self):

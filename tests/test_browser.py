@@ -95,6 +95,9 @@ def test_templates_open_whole(name, session):
     session.js("await app.extensionManager.command.execute('Comfy.BrowseTemplates')")
     page.get_by_role("dialog").get_by_text("magic-insert", exact=True).first.click()
     page.get_by_test_id(f"template-workflow-{name}").click()
+    page.wait_for_timeout(1200)
+    if (skip_downloads := page.get_by_role("button", name="Just open")).is_visible():
+        skip_downloads.click()
     page.wait_for_function(
         "(name) => app.extensionManager.workflow.activeWorkflow.filename.startsWith(name)", arg=name
     )
@@ -104,7 +107,8 @@ def test_templates_open_whole(name, session):
     assert (
         set(
             session.js(
-                "return app.rootGraph.nodes.map((n) => n.type).filter((t) => !LiteGraph.registered_node_types[t])"
+                "return app.rootGraph.nodes.map((n) => n.type)"
+                ".filter((type) => !LiteGraph.registered_node_types[type])"
             )
         )
         <= lacking

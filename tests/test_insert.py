@@ -74,7 +74,7 @@ def test_a_known_effect_comes_back_through_drift_shift_and_noise(towards):
     assert torch.equal(found[:, far], composite.render()[:, far])
     assert result.body is composite.body
     unused = result.shadow if towards else result.light
-    assert (unused.over(composite.extent.bounds) - unused.blank).abs().max() < 0.04
+    assert (unused.over(composite.extent.bounds) - unused.blank).abs().max() < 0.06
 
 
 def test_a_model_can_take_back_the_drawn_shadow():

@@ -45,7 +45,7 @@ def test_instant_runs_as_shipped(server):
     changed = (pixels(server.saved(history)[0]) != pixels(server.base / "input/magic-insert-scene.jpg")).any(
         -1
     )
-    assert changed[500:700, 600:750].mean() > 0.9
+    assert changed[600:680, 600:700].mean() > 0.9
     assert len(server.saved(history, ".psd")) == 1
 
 

@@ -55,8 +55,10 @@ def test_input_names_and_order_are_kept():
         "StyleInject": "model clip_vision adapter style strength blocks start end",
         "DeshadowPaste": "subject scene mask depth occlusion x y size rotation flip mask_marks",
         "Harmonize": "composite strength",
-        "CastShadow": "composite light direction elevation softness strength reflection roughness falloff lift",
-        "BootstrappedInsert": "composite model vae positive negative seed steps cfg sampler_name scheduler denoise resolution",
+        "CastShadow": "composite light direction elevation "
+        "softness strength reflection roughness falloff lift",
+        "BootstrappedInsert": "composite model vae positive negative "
+        "seed steps cfg sampler_name scheduler denoise resolution",
         "SplitLayers": "composite shadow_strength light_strength",
         "SaveLayers": "composite filename_prefix",
     }

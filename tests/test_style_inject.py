@@ -1,5 +1,6 @@
-import comfy.clip_vision
 import json
+
+import comfy.clip_vision
 import pytest
 import safetensors.torch
 import torch

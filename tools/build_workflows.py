@@ -10,7 +10,7 @@ from .comfyui import PACK
 from .graph import Graph, Node, Output
 from .live_server import serve
 
-# Core nodes that ComfyUI 0.3.75 lacks, so that any host builds the same files. A test compares them with the real ones.
+# Core nodes that 0.3.75 lacks, so that any host builds the same files. A test checks them.
 NEWER_CORE = {
     "LoadBackgroundRemovalModel": {
         "input": {"required": {"bg_removal_name": ["COMBO", {}]}},

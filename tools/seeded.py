@@ -111,7 +111,7 @@ def vae_shapes() -> dict[str, Tensor]:
 
 
 def write_models(folder: Path, size: str, *, checkpoint_only: bool = False) -> None:
-    """The workflows' model files under their real names, in a ComfyUI `models` folder. Keeps what is there."""
+    """The workflows' model files under their real names, in a `models` folder. Keeps what is there."""
     from comfy import clip_model, ops, sdxl_clip, supported_models
     from comfy.cldm.cldm import ControlNet
     from comfy.ldm.modules.diffusionmodules.openaimodel import UNetModel

@@ -9,6 +9,7 @@
 import { app } from "../../scripts/app.js";
 import { fit } from "./geometry.js";
 
+const TYPE = "magic_insert_stage";
 const MARGIN = 12;
 const HINT_HEIGHT = 18;
 const NO_SCENE = { width: 3, height: 2 };
@@ -22,7 +23,7 @@ export function addStage(node, label, tool) {
   holder.className = "magic-insert-stage";
   holder.style.cssText = "position:relative;min-height:200px";
   holder.append(canvas);
-  const widget = node.addDOMWidget("stage", "magic_insert_stage", holder, {
+  const widget = node.addDOMWidget("stage", TYPE, holder, {
     getMinHeight: () => 220,
     hideOnZoom: false,
     serialize: false,
@@ -34,16 +35,24 @@ export function addStage(node, label, tool) {
     const size = { width: canvas.clientWidth, height: canvas.clientHeight - HINT_HEIGHT };
     return { state, canvas: size, view: fit(state.scene?.image ? state.scene : NO_SCENE, size, MARGIN) };
   };
-  keepDrawn(canvas, frame, tool);
+  keepDrawn(canvas, frame, tool, () => handOver(node, holder));
   listen(canvas, frame, tool);
 }
 
+/** Undo builds every node again, but a Vue node with the same id keeps showing the old node's element. */
+function handOver(node, holder) {
+  const heir = app.canvas.graph?.getNodeById(node.id);
+  const element = heir?.widgets?.find((widget) => widget.type === TYPE)?.element;
+  if (heir !== node && element && !element.isConnected) holder.replaceWith(element);
+}
+
 /** Redraw whenever the state differs. Widgets and links change in too many ways to hook each. */
-function keepDrawn(canvas, frame, tool) {
+function keepDrawn(canvas, frame, tool, eachFrame) {
   let request;
   let drawn;
   const tick = () => {
     request = requestAnimationFrame(tick);
+    eachFrame();
     const current = frame();
     const zoom = Math.min(3, (devicePixelRatio * canvas.getBoundingClientRect().width) / canvas.clientWidth);
     const signature = JSON.stringify([current, zoom.toFixed(1)], (key, value) => (key === "image" ? value.src : value));

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-import nodes
 from torch import Tensor
+
+import nodes
 
 
 @dataclass(frozen=True)

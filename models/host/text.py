@@ -23,7 +23,8 @@ def check_clip(clip: Any, family: Family) -> None:
     found = tuple(name for name, _ in clip.cond_stage_model.named_children())
     if set(found) != {f"clip_{key}" for key in family.text_encoders}:
         raise UnsupportedModelError(
-            f"The model is {family.value}, but `clip` holds {' and '.join(found)}. Wire both from one checkpoint."
+            f"The model is {family.value}, but `clip` holds {' and '.join(found)}. "
+            "Wire both from one checkpoint."
         )
 
 
@@ -33,7 +34,7 @@ class PromptEncoder(nn.Module):
     def __init__(self, clip: Any, key: str, noun: str, dtype: torch.dtype) -> None:
         super().__init__()
         host, root = getattr(clip.cond_stage_model, f"clip_{key}"), f"clip_{key}.transformer"
-        self.layers: Any = twin(clip.patcher, f"{root}.text_model.encoder.layers", dtype)
+        self.layers = nn.ModuleList(twin(clip.patcher, f"{root}.text_model.encoder.layers", dtype).children())
         self.norm = twin(clip.patcher, f"{root}.text_model.final_layer_norm", dtype)
         self.projection = twin(clip.patcher, f"{root}.text_projection", dtype) if key == "g" else None
         self.dtype = dtype
@@ -121,7 +122,7 @@ class SubjectTokenizer:
 
 
 def with_tokens(clip: Any, name: str, tokens: Tokens) -> Any:
-    """A clone of `clip` that reads `<subject>` and `<name>` as `tokens`. Earlier subjects keep their names."""
+    """A clone of `clip` that reads `<subject>` and `<name>` as `tokens`. Earlier names still work."""
     clip = clip.clone()
     inner, known = clip.tokenizer, {}
     if isinstance(inner, SubjectTokenizer):
