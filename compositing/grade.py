@@ -13,6 +13,8 @@ from kornia.color import lab_to_rgb, rgb_to_lab
 from torch import Tensor
 from torch.nn import functional as F
 
+from .filters import ramp
+
 SIDE = 17  # of the table
 
 
@@ -42,7 +44,10 @@ def grade(picture: Tensor, subject: Swatches, scene: Swatches, strength: float) 
     # Light first: low strengths relight the subject, and only high ones repaint it.
     lit = _tint(_tone(lab, subject, scene), subject, scene)
     lab = torch.lerp(lab, lit, strength**0.7)
-    lab = torch.lerp(lab, _to_palette(lab, scene), 0.85 * strength**2.5)
+    pull = (_to_palette(lab, scene) - lab).T.reshape(1, *cube.shape)
+    # Averaged with its neighbours, or a gradient would jump where it passes from one swatch to another.
+    pull = F.avg_pool3d(pull, 3, 1, 1, count_include_pad=False)
+    lab = lab + pull.reshape(3, -1).T * (0.85 * strength**2.5)
     table = lab_to_rgb(lab.T[:, :, None]).reshape(cube.shape)
     at = picture.permute(1, 2, 0)[None, None] * 2 - 1
     return F.grid_sample(table[None], at, padding_mode="border", align_corners=True)[0, :, 0]
@@ -52,14 +57,15 @@ def _tone(lab: Tensor, subject: Swatches, scene: Swatches) -> Tensor:
     """The scene's black and white points, which carry its haze, and part of its exposure."""
     black, middle, white = scene.lightness(0.015, 0.5, 0.99)
     own_black, own_middle = subject.lightness(0.02, 0.5)
-    black = max(0.85 * black - 0.7 * own_black, 0)
-    white = max(white + 0.25 * (100 - white), black + 45)
+    black = max(0.65 * black - 0.7 * own_black, 0)
+    white = max(white + 0.42 * (100 - white), black + 45)
     # A black cat stays darker than a white one: the middle tone moves only part of the way.
     have = min(max(own_middle / 100, 0.08), 0.92)
     want = min(max((0.7 * own_middle + 0.3 * middle - black) / (white - black), 0.08), 0.92)
     bend = min(max((want / (1 - want)) / (have / (1 - have)), 0.55), 1.5)
     tone = lab[:, :1] / 100
     tone = bend * tone / (1 + (bend - 1) * tone)
+    tone = torch.lerp(tone, ramp(tone, 0, 1), 0.3)  # gives back the modelling that a narrower range flattens
     return torch.cat([(black + (white - black) * tone).clamp(max=100), lab[:, 1:]], 1)
 
 

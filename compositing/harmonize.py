@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .composite import Composite, Layer
-from .filters import blur, luma, premultiply, resize, sample, thumbnail, unpremultiply
+from .filters import blur, luma, premultiply, ramp, resize, sample, thumbnail, unpremultiply
 from .finish import match_finish
 from .geometry import Bounds, Extent
 from .grade import Swatches, grade
@@ -78,7 +78,9 @@ def _local_light(
     )
     faced = scene_at(x + outwards_x * bounds.height, y + outwards_y * bounds.height, 0.12) + 0.08
     average = (faced * cover).sum((1, 2), keepdim=True) / cover.sum().clamp(min=1e-6)
-    gain = (faced / average.clamp(min=0.08)).clamp(0.5, 1.8) ** (0.4 * strength)
+    gain = (faced / average.clamp(min=0.08)).clamp(0.5, 1.8) ** (0.5 * strength)
+    # Less of the sky reaches what is close to the ground.
+    gain *= 1 - 0.22 * strength * ramp((composite.figure.bottom - y) / composite.figure.height, 0.2, 0)
     colour = colour * resize(gain, bounds.extent)
 
     behind = resize(scene_at(x, y, 0.02), bounds.extent)

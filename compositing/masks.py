@@ -35,14 +35,19 @@ def subject_alpha(picture: Tensor, mask: Tensor | None, marks: Polarity = "auto"
         inverted = _marks_backdrop(picture[:3], mask) if marks == "auto" else marks == "backdrop"
         alpha = 1 - mask if inverted else mask
         alpha = alpha if own is None else torch.minimum(alpha, own)
-    if alpha is not None and alpha.max() < 0.5:
+    if alpha is None:
+        return None
+    peak = float(alpha.max())
+    if peak < 0.5:
         raise NoSubjectError("the mask is empty")
-    return alpha
+    # Newer hosts read a WebP or GIF as 0.996 where it is opaque, which would let the scene through.
+    return alpha / peak if 0.99 < peak < 1 else alpha
 
 
 def _is_opaque_file(mask: Tensor) -> bool:
-    """Whether this is LoadImage's 1 - alpha of a solid picture. A model's empty mask is not 8-bit."""
-    return bool(mask.max() < 0.1 and torch.allclose(mask * 255, (mask * 255).round(), rtol=0, atol=1e-4))
+    """Whether this is LoadImage's 1 - alpha of a solid picture, and not a model's empty mask."""
+    # A file's alpha comes in 8-bit or 16-bit steps.
+    return bool(mask.max() < 0.1 and (mask * 65535 - (mask * 65535).round()).abs().max() < 0.02)
 
 
 def _marks_backdrop(picture: Tensor, mask: Tensor) -> bool:

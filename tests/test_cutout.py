@@ -148,7 +148,13 @@ def test_load_images_blank_masks_mean_no_mask():
     subject = batch(flattened(figure()))
     nearly_opaque = torch.zeros(1, 256, 256)
     nearly_opaque[0, 0] = 1 / 255
-    for mask in (torch.zeros(1, 64, 64), torch.zeros(64, 64), torch.zeros(1, 256, 256), nearly_opaque):
+    for mask in (
+        torch.zeros(1, 64, 64),
+        torch.zeros(64, 64),
+        torch.zeros(1, 256, 256),
+        nearly_opaque,
+        torch.full((1, 256, 256), 255 / 65535),
+    ):
         assert torch.equal(paste(subject, mask=mask)[0], paste(subject)[0])
 
 
@@ -158,6 +164,13 @@ def test_either_polarity_and_an_own_alpha_give_one_picture(rows):
     expected = paste(batch(rgba))[0]
     for mask in (rgba[3:], 1 - rgba[3:]):
         assert torch.equal(paste(batch(rgba[:3]), mask=mask)[0], expected)
+
+
+def test_an_alpha_that_falls_just_short_of_opaque_is_opaque():
+    rgba = figure()
+    assert torch.equal(
+        paste(batch(rgba[:3]), mask=1 - rgba[3:] * 65280 / 65535)[1] == 1, paste(batch(rgba))[1] == 1
+    )
 
 
 def test_an_ambiguous_mask_names_the_widget():

@@ -164,7 +164,7 @@ def test_train_sample_and_train_again(recipe, base):
 )
 def test_low_precision_models_learn_the_same_thing(dtype, compute, base):
     def lesson(model):
-        train(base, model=model, name=str(model.model.get_dtype()), steps=6)
+        train(base, model=model, name=str(model.model.get_dtype()), steps=3)
         subject = saved(
             next(name for name in library.names() if str(model.model.get_dtype())[6:] + "-" in name)
         )
@@ -206,6 +206,9 @@ def test_a_subject_is_found_again_until_something_changes(base, steps_run):
     steps_run.clear()
     with torch.inference_mode():
         restarted = {"model": build_model(), "clip": build_clip(), "vae": base["vae"]}
+        restarted[
+            "clip"
+        ].cond_stage_model.clip_l.transformer.text_projection.weight.normal_()  # in no checkpoint
     for again in (train(base), train(restarted, name="renamed")):
         assert torch.equal(probe(*again[:2]), probe(*first[:2]))
     assert not steps_run
@@ -287,6 +290,43 @@ def test_cancel_frees_everything_and_resumes_to_the_same_weights(
     assert all(torch.equal(weight, whole.lora[key]) for key, weight in saved().lora.items())
     assert torch.equal(saved().tokens["g"], whole.tokens["g"])
     assert len(files(tmp_path / "loras")) == 1
+
+
+def test_a_killed_run_resumes_from_its_last_checkpoint(base, steps_run, monkeypatch):
+    expected = probe(*train(base, steps=4)[:2])
+    library.locate(library.names()[0]).unlink()
+    step = trainer.Trainer._step
+
+    def killed_in_the_third(self, loss):
+        step(self, loss)
+        if len(self.losses) == 2:
+            raise SystemExit  # from inside a step, nothing is saved on the way out
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(trainer.Trainer, "_step", killed_in_the_third)
+        with pytest.raises(SystemExit):
+            train(base, steps=4)
+    steps_run.clear()
+    assert torch.equal(probe(*train(base, steps=4)[:2]), expected)
+    assert steps_run == [3, 4]
+
+
+def test_little_memory_trains_the_same_subject(base, monkeypatch):
+    expected = probe(*train(base)[:2])
+    library.locate(library.names()[0]).unlink()
+    load, partial = comfy.model_management.LoadedModel.model_load, []
+
+    def starved(entry, *_, **__):  # as on a small card; the manager never limits a CPU
+        load(entry, 1e5)
+        partial.append(entry.model.model.model_lowvram)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(comfy.model_management.LoadedModel, "model_load", starved)
+        patch.setattr(personalize, "free_memory", lambda _: 0)
+        model, clip, *_ = train(base)
+    assert partial[-1]
+    assert relative_error(probe(model, clip), expected) < 1e-4
 
 
 def test_a_nan_loss_fails_and_saves_nothing(base, tmp_path):

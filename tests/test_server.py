@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from magic_insert.compositing.images import to_pil
@@ -68,9 +69,19 @@ def test_files_as_people_save_them_give_the_same_picture(server):
     clean.convert("RGBA").save(folder / "opaque alpha 猫.png")
     clean.save(folder / "lossless.webp", lossless=True)
     clean.rotate(90).save(folder / "rotated.jpg", exif=exif, quality=95)
+    clean.convert("CMYK").save(folder / "print.jpg", quality=95)
+    to_pil(figure(400)).save(folder / "transparent.webp", lossless=True)
     clean.quantize(255).save(folder / "palette.png")
     prompt, results = api_workflow("instant"), []
-    for name in ("clean.png", "opaque alpha 猫.png", "lossless.webp", "rotated.jpg", "palette.png"):
+    for name in (
+        "clean.png",
+        "opaque alpha 猫.png",
+        "lossless.webp",
+        "rotated.jpg",
+        "print.jpg",
+        "transparent.webp",
+        "palette.png",
+    ):
         inputs_of(prompt, "Subject")["image"] = name
         results.append(picture_from(server, prompt))
         assert np.abs(results[-1] - results[0]).mean() < 0.4, name
@@ -198,3 +209,20 @@ def test_the_whole_chain(seeded_base):
         with pytest.raises(PromptError, match="PersonalizeSubject: cancelled"):
             server.wait(running)
         assert sorted(path.suffix for path in subjects.iterdir()) == [".resume", ".safetensors"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize(
+    "option", ["--fp16-unet", "--bf16-unet", "--fp8_e4m3fn-unet", "--lowvram", "--novram"]
+)
+def test_the_whole_chain_on_a_gpu(option, seeded_base, tmp_path):
+    options = seeded_base[1:3]
+    prompt = without_matting("magic-insert")
+    inputs_of(prompt, "Personalize Subject").update(steps=12, resolution=1024)
+    with serve(tmp_path, *options, option, gpu=True) as server:
+        first = picture_from(server, prompt)
+        for seed in (1, 0):  # train again, then go back to the first subject
+            inputs_of(prompt, "Personalize Subject")["seed"] = seed
+            last = picture_from(server, prompt)
+    assert np.abs(last - first).mean() < 0.5
+    assert len(list(tmp_path.glob("models/loras/subjects/*.safetensors"))) == 2

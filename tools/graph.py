@@ -162,8 +162,12 @@ def _ui_node(node: Node) -> dict[str, Any]:
             for n, (kind, _) in node.fields().items()
             if kind not in WIDGETS
         ],
-        # Only newer hosts have the LAYERS output, and the frontend adds it there.
-        "outputs": [{"name": name, "type": kind, "links": []} for name, kind in outputs if kind != "LAYERS"],
+        # Output nodes have sockets only on newer hosts, where the frontend adds them.
+        "outputs": [
+            {"name": name, "type": kind, "links": []}
+            for name, kind in outputs
+            if not node.definition.get("output_node")
+        ],
         "properties": properties,
         "widgets_values": values,
     }

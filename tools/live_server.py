@@ -97,7 +97,7 @@ class Server:
 
 
 @contextmanager
-def serve(base: Path, *options: str) -> Iterator[Server]:
+def serve(base: Path, *options: str, gpu: bool = False) -> Iterator[Server]:
     """Start the host with `base` as its data folder. Its own inputs, models and custom nodes are not used."""
     installed = base / "custom_nodes" / "magic-insert"
     for name in SHIPPED:  # copied, since Windows needs special rights for a link
@@ -108,7 +108,15 @@ def serve(base: Path, *options: str) -> Iterator[Server]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port)]
+    command = [
+        sys.executable,
+        "main.py",
+        *["--cpu"] * (not gpu),
+        "--listen",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
     command += ["--base-directory", str(base), "--database-url", "sqlite:///:memory:"]
     command += ["--disable-api-nodes", "--disable-auto-launch", *options]
     with (base / "server.log").open("wb") as log:

@@ -27,12 +27,14 @@ def borrowed(network: nn.Module, like: Any, wanted: int = 0, needed: int = 0) ->
     """Load `network` on the device of the patcher `like`, and destroy it on the way out.
 
     The manager evicts other models to leave `wanted` bytes free, and leaves some of this one's weights
-    off the device if it must, to keep `needed` free.
+    off the device if it must, to keep `needed` free. With no `needed`, it loads them all.
     """
     holder = nn.ModuleList([network])  # the manager sets `.device`, which some networks do not allow
     patcher = ModelPatcher(holder, like.load_device, like.offload_device)
     try:
-        model_management.load_models_gpu([patcher], memory_required=wanted, minimum_memory_required=needed)
+        model_management.load_models_gpu(
+            [patcher], memory_required=wanted, minimum_memory_required=needed, force_full_load=not needed
+        )
         yield patcher.load_device
     finally:
         # A traceback can keep the modules alive, so they are emptied. That also spares the copy back.

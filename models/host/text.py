@@ -61,10 +61,12 @@ class PromptEncoder(nn.Module):
         self.slot, self.end = slice(len(ids) - 3, len(ids) - 1), len(ids) - 1
         prompt = embed(ids + [tokenizer.pad_token] * (len(positions) - len(ids)))
         prompt[self.slot] = 0
-        self.prompt = nn.Parameter(prompt + positions.float().cpu(), requires_grad=False)
+        # Not a parameter: when short of memory, the manager moves only those of leaf modules.
+        self.prompt = prompt + positions.float().cpu()
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
         """The hidden states for cross-attention, and the pooled embedding if this encoder gives one."""
+        self.prompt = self.prompt.to(tokens.device)
         # The residual stream stays in fp32, as in the host: a few of its values are huge.
         x = (self.prompt + F.pad(tokens, (0, 0, self.slot.start, len(self.prompt) - self.slot.stop)))[None]
         for layer in self.layers[: self.depth]:

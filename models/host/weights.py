@@ -12,6 +12,9 @@ from torch import Tensor
 
 from ..errors import ModelFileError
 
+# SDXL and SD1.5 checkpoints lack this unused weight, so it holds whatever was in memory.
+UNSET = "clip_l.transformer.text_projection.weight"
+
 
 def effective_weight(patcher: Any, key: str, dtype: torch.dtype) -> Tensor:
     """The weight that sampling would use. The model must be unloaded.
@@ -44,6 +47,8 @@ def fingerprint(patcher: Any, prefix: str = "") -> str:
     """
     digest = hashlib.sha256()
     for key, entries in sorted(patcher.get_key_patches(prefix).items()):
+        if key == UNSET:
+            continue
         digest.update(key.encode())
         for part in _parts(entries):
             digest.update(part)
