@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-import threading
 import time
 from pathlib import Path
 from statistics import median
@@ -16,21 +15,15 @@ from .common import listed, load, machine, parser_with_data, resident_gigabytes
 SUBJECT_HEIGHT = 460  # pixels, in a scene of any size
 
 
-def timed(server: Server, prompt: Prompt) -> tuple[float, float]:
-    """Seconds by the server's own clock, and the most memory that it held meanwhile."""
-    peak, done = [0.0], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.01):
-            peak[0] = max(peak[0], resident_gigabytes(server.process.pid))
-
-    threading.Thread(target=watch).start()
-    try:
-        stamps = {event: data["timestamp"] for event, data in server.run(prompt)["status"]["messages"]}
-    finally:
-        done.set()
-    time.sleep(0.5)  # the server collects garbage between prompts
-    return (stamps["execution_success"] - stamps["execution_start"]) / 1000, peak[0]
+def timed(server: Server, prompt: Prompt, patience: int) -> tuple[float, float]:
+    """Seconds by the server's own clock, and its peak memory over `patience` tenths of a second."""
+    queued, peak = server.queue(prompt), 0.0
+    # Asking the server whether it has finished would take one of its two cores.
+    for _ in range(patience):
+        time.sleep(0.1)
+        peak = max(peak, resident_gigabytes(server.process.pid))
+    stamps = {event: data["timestamp"] for event, data in server.wait(queued)["status"]["messages"]}
+    return (stamps["execution_success"] - stamps["execution_start"]) / 1000, peak
 
 
 def shown(prompt: Prompt, *titles: str) -> Prompt:
@@ -54,7 +47,7 @@ def main() -> None:
             "| Scene | New subject, s: median (worst) | Moved, s: median (worst) | Added memory, GB |"
             "\n|---|---|---|---|"
         )
-        for extent in (Extent(1024, 1024), Extent(7680, 4320)):
+        for extent, patience in ((Extent(1024, 1024), 11), (Extent(7680, 4320), 20)):
             prompt = api_workflow("instant")
             to_pil(resize(scene, extent)).save(server.base / "input" / f"{extent}.jpg")
             inputs_of(prompt, "Scene")["image"] = f"{extent}.jpg"
@@ -62,12 +55,12 @@ def main() -> None:
             moved: list[float] = []
             added = []
             for subject in subjects:
-                inputs_of(prompt, "Subject")["image"] = server.add_input(subject)
-                timed(server, shown(prompt, "Subject", "Scene"))  # reading the files is core's work
+                inputs_of(prompt, "Subject")["image"] = server.add_input(subject, f"{extent} {subject.name}")
+                timed(server, shown(prompt, "Subject", "Scene"), 8)  # reading the files is core's work
                 before = resident_gigabytes(server.process.pid)
                 for x, times in ((0.4, new), (0.6, moved)):
                     inputs_of(prompt, "Deshadow Paste").update(x=x, size=SUBJECT_HEIGHT / extent.height)
-                    seconds, peak = timed(server, shown(prompt, "Cast Shadow"))
+                    seconds, peak = timed(server, shown(prompt, "Cast Shadow"), patience)
                     times.append(seconds)
                     added.append(peak - before)
                     before = resident_gigabytes(server.process.pid)
