@@ -39,6 +39,7 @@ def silhouette(picture: Tensor, backdrop: Backdrop) -> Tensor:
     darker = on_floor & (ratio.mean(0, keepdim=True) < 1.02)
     shade = darker & ~reach & _under(picture, backdrop, reach)
 
+    # Evidence for the subject, per pixel. It is weak on the floor, so that there the outline decides.
     strong = ramp(difference, 0.08, 0.3)
     # What stands on the floor has upright edges and the colours of the rest; what lies on it has neither.
     upright = ramp(blur((backdrop.edges[:1] - 0.5 * backdrop.edges[1:]).clamp(0, 8), 2.5), 0.5, 2.5)
@@ -52,15 +53,11 @@ def silhouette(picture: Tensor, backdrop: Backdrop) -> Tensor:
     evidence[~darker & ~torch.where(strong > 0, near, dilate(near, 12))] = SURE
     evidence[reach & (~distinct | erode(reach, 8))] = -SURE
     mask = minimum_cut(evidence, backdrop.edges)
-    mask = ~touching(~mask, reach if painted else near)
+    mask = ~touching(~mask, reach if painted else near)  # a hole far from any backdrop is a highlight
 
     mask &= ~_halo(mask, difference, backdrop.tolerance)
     mask &= ~_slabs(mask, grey, backdrop)
-    regions = Regions(mask)
-    areas = regions.areas()
-    widths, heights = regions.sizes()
-    streaks = (widths > 3 * heights) & (regions.mean(height) < 0.15) & (areas < 0.02 * areas.max())
-    mask = regions.select((areas > max(4, 0.0006 * float(areas.max()))) & ~streaks)
+    mask = _without_crumbs(mask, height)
     if not mask.any():
         raise NoSubjectError("the picture is all backdrop")
     unexplained = (difference > 0.1)[backdrop.reach & ~on_floor].float().mean()
@@ -115,7 +112,7 @@ def _under(picture: Tensor, backdrop: Backdrop, reach: Tensor) -> Tensor:
 
 def _common_colours(picture: Tensor, among: Tensor) -> Tensor:
     """Pixels whose colour is frequent among the given ones."""
-    red, green, blue = (picture * 11.99).long()
+    red, green, blue = (picture.clamp(0, 1) * 11.99).long()
     cell = ((red * 12 + green) * 12 + blue)[None]
     counts = torch.bincount(cell[among], minlength=12**3)
     return (counts > 0.002 * counts.sum())[cell]
@@ -147,3 +144,12 @@ def _slabs(mask: Tensor, grey: Tensor, backdrop: Backdrop) -> Tensor:
     # A slab runs on under the feet, as far as the first upright edge in each of its rows.
     level = mask & low & (backdrop.edges[:1] < 4)
     return touching(slabs | level, slabs, along_rows=True)
+
+
+def _without_crumbs(mask: Tensor, height: Tensor) -> Tensor:
+    """Less specks, and the loose streaks that a slab leaves on the floor."""
+    regions = Regions(mask)
+    areas = regions.areas()
+    widths, heights = regions.sizes()
+    streaks = (widths > 3 * heights) & (regions.mean(height) < 0.15) & (areas < 0.02 * areas.max())
+    return regions.select((areas > max(4, 0.0006 * float(areas.max()))) & ~streaks)

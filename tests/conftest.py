@@ -3,6 +3,7 @@ import pytest
 from magic_insert.tools.comfyui import PACK, import_comfyui
 
 import_comfyui("--cpu")
+pytest_plugins = ["training"]
 
 
 @pytest.fixture(autouse=True)
