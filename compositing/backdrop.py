@@ -48,7 +48,7 @@ def inside_bars(picture: Tensor) -> Bounds:
     """The picture less any bars of one flat colour that pad it to another shape."""
     flat = (picture - picture[:, :1, :1]).abs().amax(0) < 0.006
     inner = Bounds.around(~flat)
-    if inner.extent.area < 0.3 * flat.numel():
+    if inner.extent.area < 0.3 * flat.numel() or min(inner.extent) < 16:
         return Extent.of(picture).bounds
     # A bar ends in a straight line; the margin round a subject does not.
     inset = inner.padded(-2)

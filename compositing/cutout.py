@@ -49,7 +49,7 @@ def _padded_frame(alpha: Tensor) -> Bounds | None:
 
 def _off_backdrop(picture: Tensor, frame: Bounds) -> Cutout:
     frame = inside_bars(frame.crop(picture)).moved(frame.left, frame.top)
-    picture = frame.crop(picture).contiguous()
+    picture = frame.crop(picture).contiguous().clamp(0, 1)
     if min(frame.extent) < 16:
         raise NoSubjectError(f"a {frame.extent} picture is too small to tell it from its backdrop")
     small = resize(picture, frame.extent.within(COARSE))

@@ -11,7 +11,7 @@ def register(picture: Tensor, reference: Tensor) -> Tensor:
     """`picture` with any small shift and zoom against `reference` taken out (Lucas and Kanade, 1981)."""
     motion = torch.zeros(4)  # shift in x and y, then zoom in x and y, in fractions of the picture
     for side in (96, 192, 384):
-        extent = Extent.of(picture).within(side)
+        extent = Extent(*(max(8, length) for length in Extent.of(picture).within(side)))
         moving, fixed = (blur(resize(luma(p), extent), 1.0) for p in (picture, reference))
         motion = _refine(moving, fixed, motion)
     before, after = (_misfit(p, fixed) for p in (moving, _moved(moving, motion)))

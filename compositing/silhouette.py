@@ -112,7 +112,7 @@ def _under(picture: Tensor, backdrop: Backdrop, reach: Tensor) -> Tensor:
 
 def _common_colours(picture: Tensor, among: Tensor) -> Tensor:
     """Pixels whose colour is frequent among the given ones."""
-    red, green, blue = (picture.clamp(0, 1) * 11.99).long()
+    red, green, blue = (picture * 11.99).long()
     cell = ((red * 12 + green) * 12 + blue)[None]
     counts = torch.bincount(cell[among], minlength=12**3)
     return (counts > 0.002 * counts.sum())[cell]

@@ -201,6 +201,7 @@ def test_a_mask_may_be_another_size_but_not_another_shape():
         {"subject": torch.ones(1, 200, 200, 3), "mask": torch.zeros(1, 200, 200)},
         {"subject": torch.zeros(1, 200, 200, 4)},
         {"subject": torch.rand(1, 1, 1, 3)},
+        {"subject": noise_scene(2, 51)},
         {"subject": batch(flattened(figure())), "mask": torch.full((1, 256, 256), 1e-3)},
         {"subject": batch(flattened(figure())), "mask": torch.ones(1, 256, 256)},
         {"subject": batch(flattened(figure())), "mask": torch.zeros(1, 256, 256), "mask_marks": "subject"},
