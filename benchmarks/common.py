@@ -13,12 +13,13 @@ from torch import Tensor
 from ..compositing.images import from_pil
 from ..tools.comfyui import PACK
 
+SUBJECTPLOP = PACK.parent / "shared" / "data" / "subjectplop"
+
 
 def parser_with_data(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    default = PACK.parent / "shared" / "data" / "subjectplop"
     parser.add_argument(
-        "--data", type=Path, default=default, help="SubjectPlop, with `subjects` and `scenes` folders"
+        "--data", type=Path, default=SUBJECTPLOP, help="SubjectPlop, with `subjects` and `scenes` folders"
     )
     return parser
 

@@ -133,9 +133,8 @@ def measure(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
     step = float(seconds[warm_up:].mean())
     result = {"step": step, "setup": max(0, float(seconds[0]) - step) + finish}
     if name in OURS and OURS[name] == "default":
-        result["rate"] = counter.get_total_flops() / float(
-            seconds[1 + len(subjects)]
-        )  # the same subject again
+        same_subject_again = float(seconds[1 + len(subjects)])
+        result["rate"] = counter.get_total_flops() / same_subject_again
     return result | {"memory": torch.cuda.max_memory_allocated() / 1e9 if DEVICE == "cuda" else peak[0]}
 
 

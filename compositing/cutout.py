@@ -22,9 +22,6 @@ class Cutout:
     rgba: Tensor  # straight alpha, cropped tightly
     bounds: Bounds  # where it was in its picture
 
-    def on_white(self) -> Tensor:
-        return 1 + (self.rgba[:3] - 1) * self.rgba[3:]
-
 
 def cut_out(picture: Tensor, mask: Tensor | None = None, marks: Polarity = "auto") -> Cutout:
     """The subject of an RGB or RGBA picture: by its mask or alpha, or else off its plain backdrop."""

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 import folder_paths
+import nodes
 from aiohttp import web
 from PIL import Image
-
-import nodes
 
 from ..compositing.cutout import cut_out
 from ..compositing.errors import MagicInsertError

@@ -1,6 +1,7 @@
 import pytest
 
-from magic_insert.tools.comfyui import PACK, import_comfyui
+from magic_insert.benchmarks.common import SUBJECTPLOP
+from magic_insert.tools.comfyui import import_comfyui
 
 import_comfyui("--cpu")
 pytest_plugins = ["training"]
@@ -31,7 +32,6 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def subjectplop():
-    folder = PACK.parent / "shared" / "data" / "subjectplop"
-    if not folder.is_dir():
-        pytest.skip(f"SubjectPlop is not in {folder}")
-    return folder
+    if not SUBJECTPLOP.is_dir():
+        pytest.skip(f"SubjectPlop is not in {SUBJECTPLOP}")
+    return SUBJECTPLOP

@@ -10,6 +10,7 @@ import pytest
 import torch
 from PIL import Image
 
+from magic_insert.benchmarks.common import SUBJECTPLOP
 from magic_insert.compositing.images import to_pil
 from magic_insert.tools import build_workflows, seeded
 from magic_insert.tools.comfyui import PACK
@@ -167,14 +168,13 @@ def seeded_base(request, tmp_path_factory):
 
 
 def test_the_whole_chain(seeded_base):
-    plop = PACK.parent / "shared" / "data" / "subjectplop"
     prompt, repose = without_matting("magic-insert"), without_matting("magic-insert-repose")
     subjects = seeded_base[0] / "models" / "loras" / "subjects"
     with serve(*seeded_base) as server:
-        if plop.is_dir():  # else the pack's samples
+        if SUBJECTPLOP.is_dir():  # else the pack's samples
             for each in (prompt, repose):
-                inputs_of(each, "Subject")["image"] = server.add_input(plop / "subjects/gnome.png")
-                inputs_of(each, "Scene")["image"] = server.add_input(plop / "scenes/cave.jpg")
+                inputs_of(each, "Subject")["image"] = server.add_input(SUBJECTPLOP / "subjects/gnome.png")
+                inputs_of(each, "Scene")["image"] = server.add_input(SUBJECTPLOP / "scenes/cave.jpg")
         first = picture_from(server, prompt)
         scene = pixels(server.base / "input" / inputs_of(prompt, "Scene")["image"])
         assert np.abs(first - scene)[: len(scene) // 3].mean() < 1  # hosts decode a JPEG differently

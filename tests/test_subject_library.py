@@ -176,9 +176,8 @@ def test_names_stay_in_the_folder_and_overwrite_nothing(base, tmp_path):
 
 @pytest.mark.parametrize("family", ["sdxl", "sd15"])
 def test_stock_loaders_and_diffusers_give_the_same_output(family, base, tmp_path, monkeypatch):
-    from diffusers import StableDiffusionPipeline, StableDiffusionXLPipeline
-
     import nodes
+    from diffusers import StableDiffusionPipeline, StableDiffusionXLPipeline
 
     monkeypatch.setitem(RECIPES, "default", Recipe(steps=3, learning_rate=1e-2, weight_decay=0))
     model, clip = build_model(family), build_clip(family)

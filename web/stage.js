@@ -20,7 +20,6 @@ export function addStage(node, label, tool) {
   canvas.setAttribute("aria-label", label);
   canvas.style.cssText = "position:absolute;inset:0;width:100%;height:100%;touch-action:none;border-radius:6px";
   const holder = document.createElement("div");
-  holder.className = "magic-insert-stage";
   holder.style.cssText = "position:relative;min-height:200px";
   holder.append(canvas);
   const widget = node.addDOMWidget("stage", TYPE, holder, {

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
-
 import nodes
+from torch import Tensor
 
 
 @dataclass(frozen=True)
