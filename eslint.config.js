@@ -10,7 +10,7 @@ export default [
       "prefer-const": "error",
       eqeqeq: ["error", "smart"],
       // The frontend's other modules are internal.
-      "no-restricted-imports": ["error", { patterns: [{ regex: "^(?!\\./|\\.\\./web/|node:|.*/scripts/(app|api)\\.js$)" }] }],
+      "no-restricted-imports": ["error", { patterns: [{ regex: "^(?!\\./|\\.\\./\\.\\./web/|node:|.*/scripts/(app|api)\\.js$)" }] }],
     },
   },
 ];

@@ -11,7 +11,7 @@ PACK = Path(__file__).parent
 HOST = runpy.run_path(str(PACK / "tools" / "comfyui.py"))
 FRONTEND = "comfyui-frontend-package==1.49.6"
 NEWEST_FRONTEND = "comfyui-frontend-package==1.62.3"
-SOURCE = ("commands", "compositing", "models", "nodes", "tools", "benchmarks")
+SOURCE = ("commands", "common", "compositing", "models", "nodes", "tools", "benchmarks")
 WORKFLOW_TESTS = "tests/test_workflows.py"
 
 nox.options.sessions = ["tests"]

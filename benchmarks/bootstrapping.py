@@ -17,7 +17,7 @@ from torchvision.utils import make_grid
 from ..compositing.filters import resize
 from ..compositing.geometry import Extent
 from ..compositing.images import to_pil
-from ..compositing.window import Window
+from ..models.insertion.window import Window
 from ..tools.comfyui import import_comfyui
 from .common import machine
 from .toy_world import RESOLUTION, Pixels, Scene, new_model, prompt, render

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..compositing.folders import pictures_in
+from ..common.picture_files import pictures_in
 from ..tools import seeded
 from ..tools.comfyui import PACK
 from .common import MURECOM_CAR, load, machine
@@ -21,9 +21,9 @@ OURS, THEIRS = "MureStitch Finetune, lora", "The authors' recipe"
 
 
 def node_inputs(arguments: argparse.Namespace) -> dict[str, list[Any]]:
-    from ..models import murestitch
+    from ..models.murestitch import inference
 
-    loaded = murestitch.load(seeded.write_objectstitch(arguments.models), None)
+    loaded = inference.load(seeded.write_objectstitch(arguments.models), None)
     photos = pictures_in(arguments.data / "fg1")
     return {name: [each] for name, each in zip(("model", "vae", "encoder"), loaded, strict=True)} | {
         "references": [load(photo.picture).movedim(0, -1)[None] for photo in photos],
@@ -56,7 +56,7 @@ def peer_networks() -> tuple[Any, Any, Any]:
 
 def training(name: str, arguments: argparse.Namespace) -> dict[str, float]:
     if name == OURS:
-        from ..models.murestitch_tuning import RECIPES, step_of
+        from ..models.murestitch.finetune import RECIPES, step_of
         from ..nodes.murestitch import MureStitchFinetune
 
         def dropped(seed: int) -> int:

@@ -19,12 +19,12 @@ from ..compositing.geometry import Extent, Placement
 from ..compositing.harmonize import harmonize
 from ..compositing.images import from_pil, to_pil
 from ..compositing.lighting import Light
-from ..compositing.pair_faults import LIMITS, measure
-from ..compositing.pairs import Original, aligned_removal
 from ..compositing.paste import paste
-from ..compositing.reflection import Gloss
 from ..compositing.shadow import cast_shadow
-from ..compositing.window import Window
+from ..compositing.shadow.reflection import Gloss
+from ..models.bootstrap.faults import LIMITS, measure
+from ..models.bootstrap.pairs import Original, aligned_removal
+from ..models.insertion.window import Window
 from .common import listed, load, parser_with_data
 
 GOOD = "good"

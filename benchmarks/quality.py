@@ -18,8 +18,8 @@ from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
 from ..compositing.images import to_pil
 from ..compositing.lighting import estimate_light
 from ..compositing.paste import paste
-from ..compositing.photos import Photo
 from ..compositing.shadow import cast_shadow
+from ..models.subject.photos import Photo
 from ..tools.rendered import render_scene
 from ..tools.staged import BACKDROPS, stage
 from .common import listed, load, parser_with_data

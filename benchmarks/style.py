@@ -23,7 +23,7 @@ def main() -> None:
 
         from ..models.host import attention, sampling
         from ..models.host.family import Family
-        from ..models.style import BLOCKS
+        from ..models.style.injection import BLOCKS
 
         seeded.write_models(folder := PACK / ".cache" / "seeded-full", "full", checkpoint_only=True)
         path = str(folder / catalog.SDXL.folder / catalog.SDXL.name)

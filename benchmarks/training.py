@@ -15,8 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, 
 from ..compositing.filters import resize
 from ..compositing.geometry import Extent
 from ..models.catalog import SDXL
-from ..models.recipes import RECIPES
-from ..models.trainer import step_generator
+from ..models.subject.recipes import RECIPES
+from ..models.training.loop import step_generator
 from ..tools import seeded
 from ..tools.comfyui import PACK
 from . import training_peers as peers

@@ -8,9 +8,9 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
-from ..compositing.errors import MagicInsertError
-from ..compositing.files import key_of
-from ..compositing.folders import Entry
+from ..common.errors import MagicInsertError
+from ..common.files import key_of
+from ..common.picture_files import Entry
 from .client import Client
 from .datasets import Case, note_for
 from .workflows import Prompt, titled, upstream

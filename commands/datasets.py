@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..compositing.errors import MagicInsertError
-from ..compositing.folders import Entry, natural, pictures_in
+from ..common.errors import MagicInsertError
+from ..common.picture_files import Entry, natural, pictures_in
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, in pixels
 _BOX_LINE = re.compile(r"(?:.*\s)?(\S+\.[a-z]\w*)" + r"\s+(-?\d+(?:\.\d*)?)" * 4, re.IGNORECASE)

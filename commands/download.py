@@ -9,7 +9,7 @@ from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers
 from huggingface_hub.utils.sha import sha_fileobj
 
-from ..compositing.files import key_of
+from ..common.files import key_of
 from ..models.catalog import ModelFile
 
 

@@ -7,8 +7,8 @@ import time
 import urllib.error
 from pathlib import Path
 
-from ..compositing.errors import MagicInsertError
-from ..compositing.files import atomic, key_of, safe_stem
+from ..common.errors import MagicInsertError
+from ..common.files import atomic, key_of, safe_stem
 from ..models.catalog import DINOS, SCORE_FOLDER, SCORERS, fetch_command
 from . import report, workflows
 from .case_prompt import RESULT, SCORE, CasePrompts

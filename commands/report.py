@@ -9,7 +9,7 @@ from statistics import mean
 from typing import Any
 from urllib.parse import quote
 
-from ..compositing.files import atomic
+from ..common.files import atomic
 
 Row = dict[str, Any]  # subject, scene, and either picture, seconds and scores, or error
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .errors import MismatchError
+from ..common.errors import MismatchError
+from .cutout.masks import check_shape
 from .filters import ramp, sample, thumbnail
 from .geometry import Bounds, Extent
-from .masks import check_shape
 
 MARGIN = 0.035  # of the depth range: bumps in the ground this size hide nothing
 

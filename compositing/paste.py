@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
+from ..common.errors import OutsideSceneError
 from .composite import Composite, Layer
 from .cutout import Cutout
-from .errors import OutsideSceneError
 from .filters import premultiply, resize, sample, unpremultiply
 from .geometry import Bounds, Extent, Placement
 from .occlusion import Foreground

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from ..common.errors import LimitError
+from ..common.files import atomic
 from .composite import Composite
-from .errors import LimitError
-from .files import atomic
 from .images import to_pil
 
 MAX_SIDE = 30_000  # the format's own limit

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..compositing.files import atomic
-from .errors import ModelFileError
+from ..common.errors import ModelFileError
+from ..common.files import atomic
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -7,15 +7,15 @@ from pathlib import Path
 import folder_paths
 from comfy_api.latest import ComfyExtension, io
 
-from ..compositing.files import atomic
+from ..common.files import atomic
 from ..models.catalog import SCORE_FOLDER
 from ..models.host import folders
 from . import routes
 from .adapt import AdaptInsertModel
 from .effects import CastShadow, Harmonize
-from .folder import LoadPictures
 from .insert import BootstrappedInsert
 from .layers import SaveLayers, SplitLayers
+from .load_pictures import LoadPictures
 from .murestitch import LoadMureStitch, MureStitchFinetune, MureStitchMultiRef
 from .pairs import FilterPairs, LoadPairs, MakePairs, PairPrompts
 from .paste import DeshadowPaste

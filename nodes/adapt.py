@@ -2,9 +2,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..compositing.pairs import Pair
-from ..models.adaptation import adapt
-from ..models.editor import Editor
+from ..models.bootstrap.adaptation import adapt
+from ..models.bootstrap.pairs import Pair
+from ..models.insertion.editor import Editor
 from .base import Node, advanced, integer, number, schema, seed, text
 from .pairs import PAIRS
 from .training_display import TrainingDisplay, tuning_outputs, tuning_result

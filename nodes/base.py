@@ -8,9 +8,9 @@ from typing import Any, get_args
 from comfy.samplers import KSampler
 from comfy_api.latest import io
 
-from ..compositing.errors import LimitError, MagicInsertError, MismatchError
+from ..common.errors import LimitError, MagicInsertError, MismatchError
+from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Placement
-from ..compositing.masks import Polarity
 from ..models.host import folders
 from ..models.host.sampling import OWN_SCHEDULER
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..common.errors import LimitError, MagicInsertError, MismatchError
 from ..compositing.composite import Composite
-from ..compositing.errors import LimitError, MagicInsertError, MismatchError
 from ..compositing.geometry import Extent
 
 MAX_PIXELS = 100_000_000

@@ -5,8 +5,8 @@ from comfy_api.latest import io
 from ..compositing.composite import Composite
 from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
 from ..compositing.lighting import Light, estimate_light
-from ..compositing.reflection import Gloss
 from ..compositing.shadow import cast_shadow
+from ..compositing.shadow.reflection import Gloss
 from .base import Node, advanced, choice, composite_input, number, picture_outputs, schema, with_preview
 from .batches import rendered
 from .previews import preview

@@ -3,9 +3,9 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..compositing.composite import Composite
-from ..models.editor import Editor
 from ..models.host.sampling import Sampling
-from ..models.insertion import PLAIN_DENOISE, insert
+from ..models.insertion.editor import Editor
+from ..models.insertion.insert import PLAIN_DENOISE, insert
 from .base import Node, composite_input, number, picture_outputs, resolution, sampler_inputs, schema, seed
 from .batches import rendered
 

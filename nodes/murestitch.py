@@ -3,15 +3,15 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Extent
-from ..compositing.masks import Polarity
-from ..compositing.references import Reference
-from ..compositing.stitch import Patch, box_at, box_round
-from ..models import murestitch
 from ..models.catalog import OBJECTSTITCH
 from ..models.host import folders
 from ..models.host.sampling import Sampling
-from ..models.murestitch_tuning import RECIPES, finetune
+from ..models.murestitch import inference
+from ..models.murestitch.finetune import RECIPES, finetune
+from ..models.murestitch.references import Reference
+from ..models.murestitch.stitch import Patch, box_at, box_round
 from .base import (
     Node,
     advanced,
@@ -53,7 +53,7 @@ def _shared_inputs() -> list[Any]:
 
 def _references(images: list[Tensor], masks: list[Tensor] | None, marks: Polarity) -> list[Reference]:
     """In an order of their own, so that the order they came in changes nothing."""
-    found, photos = [], masked_list("references", images, "reference_masks", masks, murestitch.MAX_REFERENCES)
+    found, photos = [], masked_list("references", images, "reference_masks", masks, inference.MAX_REFERENCES)
     for place, (picture, mask) in enumerate(photos, 1):
         with naming(f"Reference {place}", "reference_masks"):
             found.append(Reference.of(picture, mask, marks))
@@ -91,7 +91,7 @@ class LoadMureStitch(Node):
 
     @classmethod
     def run(cls, checkpoint: str, clip_vision: Any) -> io.NodeOutput:
-        return io.NodeOutput(*murestitch.load(folders.locate("checkpoints", checkpoint), clip_vision))
+        return io.NodeOutput(*inference.load(folders.locate("checkpoints", checkpoint), clip_vision))
 
 
 class MureStitchFinetune(Node):
@@ -130,7 +130,7 @@ class MureStitchFinetune(Node):
         mask_marks: Polarity,
         **settings: Any,
     ) -> io.NodeOutput:
-        murestitch.check_model("MureStitch Finetune", model, vae)
+        inference.check_model("MureStitch Finetune", model, vae)
         photos = _references(references, reference_masks, mask_marks)
         return tuning_result(model, finetune(model, vae, encoder, photos, TrainingDisplay(), **settings))
 
@@ -192,7 +192,7 @@ class MureStitchMultiRef(Node):
         mask_marks: Polarity,
         **widgets: Any,
     ) -> io.NodeOutput:
-        murestitch.check_model("MureStitch Multi-Ref", model, vae)
+        inference.check_model("MureStitch Multi-Ref", model, vae)
         edges, patches = {edge: widgets.pop(edge) for edge in EDGES}, []
         for picture, mask in masked_list("scene", scene, "box_mask", box_mask, MAX_BATCH):
             extent = Extent.of(picture)
@@ -200,12 +200,12 @@ class MureStitchMultiRef(Node):
                 Patch.around(picture, box_round(mask, extent) or box_at(extent, **edges), resolution)
             )
         check_list("scene", [Extent.of(patch.scene) for patch in patches] * count, MAX_BATCH)
-        model = murestitch.with_references(
+        model = inference.with_references(
             model, encoder, _references(references, reference_masks, mask_marks)
         )
         results = []
         for patch in patches:
-            painted = list(murestitch.paint(model, vae, encoder, patch, Sampling(**widgets), count))
+            painted = list(inference.paint(model, vae, encoder, patch, Sampling(**widgets), count))
             blend, where = patch.blend().over(Extent.of(patch.scene).bounds), patch.placement()
             close_ups = image_batch([patch.close_up(picture, CLOSE_UP) for picture in painted])
             results.append(

@@ -6,22 +6,22 @@ import folder_paths
 from comfy_api.latest import io, ui
 from torch import Tensor
 
-from ..compositing.contact_sheet import Review, contact_sheets
-from ..compositing.errors import NoSubjectError, PairError
-from ..compositing.files import safe_stem
+from ..common.errors import NoSubjectError, PairError
+from ..common.files import safe_stem
+from ..compositing.cutout.masks import Polarity, subject_alpha
 from ..compositing.images import from_pil
-from ..compositing.masks import Polarity, subject_alpha
-from ..compositing.pair_faults import judge
-from ..compositing.pair_filter import overrules, survivors
-from ..compositing.pairs import Original, Pair, stored_pairs
-from ..models.editor import Editor
+from ..models.bootstrap.contact_sheet import Review, contact_sheets
+from ..models.bootstrap.faults import judge
+from ..models.bootstrap.filtering import overrules, survivors
+from ..models.bootstrap.pairs import Original, Pair, stored_pairs
+from ..models.bootstrap.prompts import pair_prompts
+from ..models.bootstrap.removal import make_pairs
 from ..models.host import progress
 from ..models.host.sampling import Sampling
-from ..models.pair_prompts import pair_prompts
-from ..models.removal import make_pairs
+from ..models.insertion.editor import Editor
 from .base import Node, advanced, integer, mask_marks, number, resolution, sampler_inputs, schema, seed, text
 from .batches import MAX_LIST, image_batch, masked_list, naming
-from .folder import stamp
+from .load_pictures import stamp
 
 PAIRS = io.Custom("MAGIC_INSERT_PAIRS")  # a tuple of Pair
 

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..compositing.cutout import Cutout, cut_out
+from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Extent, Placement
-from ..compositing.masks import Polarity
 from ..compositing.paste import paste
 from .base import Node, mask_marks, number, picture_outputs, placement_inputs, schema, with_preview
 from .batches import check_size, composites_of, mask_batch, masks, paired, pictures, rendered

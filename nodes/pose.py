@@ -1,10 +1,10 @@
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..compositing.errors import MagicInsertError
+from ..common.errors import MagicInsertError
 from ..compositing.geometry import Placement
-from ..compositing.spot import spot_pictures
-from ..models.pose import instruction, pose_in
+from ..models.pose.prompts import instruction, pose_in
+from ..models.pose.spot import spot_pictures
 from .base import Node, placement_inputs, placement_outputs, schema, text, with_preview
 from .batches import image_batch, pictures
 from .previews import preview

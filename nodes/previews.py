@@ -8,7 +8,7 @@ from typing import Any
 import folder_paths
 from torch import Tensor
 
-from ..compositing.files import atomic
+from ..common.files import atomic
 from ..compositing.geometry import Extent
 from ..compositing.images import to_pil
 

@@ -7,11 +7,11 @@ from typing import Any, cast, get_args
 from aiohttp import web
 from PIL import Image
 
+from ..common.errors import MagicInsertError
 from ..compositing.cutout import cut_out
-from ..compositing.errors import MagicInsertError
-from ..compositing.masks import Polarity
+from ..compositing.cutout.masks import Polarity
 from .batches import masks, pictures
-from .folder import first_in, load_image
+from .load_pictures import first_in, load_image
 from .previews import preview
 
 

@@ -3,10 +3,10 @@ import json
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..compositing.masks import Polarity
-from ..compositing.photos import Photo
+from ..compositing.cutout.masks import Polarity
 from ..models.catalog import DINOS
-from ..models.scores import Entry, Texts, installed, score
+from ..models.scores.metrics import Entry, Texts, installed, score
+from ..models.subject.photos import Photo
 from .base import Node, choice, mask_marks, schema, text
 from .batches import masks, paired, pictures
 

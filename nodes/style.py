@@ -3,10 +3,10 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..compositing.errors import MagicInsertError
+from ..common.errors import MagicInsertError
 from ..models.host import folders
-from ..models.ip_adapter import Adapter
-from ..models.style import BLOCKS, inject_style
+from ..models.style.injection import BLOCKS, inject_style
+from ..models.style.ip_adapter import Adapter
 from .base import Node, advanced, choice, missing_file, number, schema
 from .batches import pictures
 

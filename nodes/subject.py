@@ -3,13 +3,13 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..compositing.masks import Polarity
-from ..compositing.photos import Photo
-from ..models import library
+from ..compositing.cutout.masks import Polarity
 from ..models.host.family import native_resolution
-from ..models.personalize import Request, check_inputs, personalize
-from ..models.recipes import RECIPES
-from ..models.subject import Subject
+from ..models.subject import library
+from ..models.subject.personalize import Request, check_inputs, personalize
+from ..models.subject.photos import Photo
+from ..models.subject.recipes import RECIPES
+from ..models.subject.trained import Subject
 from .base import Node, advanced, choice, integer, loss_output, mask_marks, number, schema, seed, text
 from .batches import image_batch, mask_batch, masks, paired, pictures
 from .training_display import TrainingDisplay, loss_preview

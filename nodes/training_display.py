@@ -12,7 +12,7 @@ from scipy.ndimage import uniform_filter1d
 from ..compositing.images import from_pil
 from ..models.host import progress
 from ..models.host.weights import with_lora
-from ..models.tuning import Tuning
+from ..models.training.denoising import Tuning
 from .base import loss_output
 from .batches import image_batch
 

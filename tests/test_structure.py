@@ -12,30 +12,43 @@ SLOW = {"diffusers", "peft", "transformers", "psd_tools"}
 
 
 def imports(path):
-    """Absolute names, with ours starting from a dot, and whether each is imported on loading."""
+    """What a file imports, and whether on loading. Ours are paths from the root, such as `/models/host`."""
     tree = ast.parse(path.read_text("utf-8"))
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from ((alias.name.split(".")[0], node in tree.body) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.split(".")[0], node in tree.body
         elif isinstance(node, ast.ImportFrom):
-            parts = [*path.parents[node.level - 1].relative_to(PACK).parts] if node.level else []
-            yield "." * bool(node.level) + [*parts, *(node.module or "").split(".")][0], node in tree.body
+            module = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            for alias in node.names:
+                yield f"/{(module / alias.name).relative_to(PACK).as_posix()}", node in tree.body
 
 
-@pytest.mark.parametrize(
-    ("folder", "banned"),
-    [
-        ("compositing", HOST | {".models", ".nodes", ".commands"}),
-        ("commands", {".nodes", "torch", "nodes"}),
-        ("models", HOST | {".nodes", ".commands"}),
-        ("models/host", {".nodes", ".commands"}),
-        ("nodes", {".commands"}),
-    ],
-)
-def test_imports_run_one_way(folder, banned):
-    for path in (PACK / folder).glob("*.py"):
+# For each folder: what of ours it may import beside itself, and the libraries that it may not.
+BELOW_FEATURES = ("/common", "/compositing", "/models/catalog", "/models/tensor_files")
+RULES = {
+    "common": ((), HOST | {"torch"}),
+    "compositing": (("/common",), HOST),
+    "models/host": (BELOW_FEATURES, set()),
+    "models/training": ((*BELOW_FEATURES, "/models/host"), HOST),
+    "models": (("/common", "/compositing"), HOST),
+    "nodes": (("/common", "/compositing", "/models"), set()),
+    "commands": (("/common", "/models/catalog", "/models/host/folders"), {"torch", "nodes"}),
+}
+
+
+@pytest.mark.parametrize("top", [folder for folder in RULES if "/" not in folder])
+def test_imports_run_one_way(top):
+    paths = list((PACK / top).rglob("*.py"))
+    assert paths
+    for path in paths:
+        folder = next(folder for folder in RULES if path.is_relative_to(PACK / folder))
+        allowed, banned = RULES[folder]
         for name, on_loading in imports(path):
-            assert name not in banned | {".tools", ".benchmarks", "magic_insert", "cv2"}, path
+            if name.startswith("/"):
+                assert name.startswith((f"/{folder}/", *allowed)), (path, name)
+            assert name not in banned | {"magic_insert", "cv2"}, path
             assert not (on_loading and name in SLOW), path
 
 

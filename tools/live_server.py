@@ -16,7 +16,7 @@ from typing import Any
 from ..commands.client import Client
 from .comfyui import PACK, find_root
 
-SHIPPED = ("compositing", "models", "nodes", "samples", "web", "workflows")
+SHIPPED = ("common", "compositing", "models", "nodes", "samples", "web", "workflows")
 
 
 @dataclass

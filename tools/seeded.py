@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..compositing.files import atomic
+from ..common.files import atomic
 from ..models import catalog, tensor_files
 from .comfyui import find_root, import_comfyui
 

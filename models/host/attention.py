@@ -8,7 +8,7 @@ import torch
 from comfy.ldm.modules import attention
 from torch import Tensor
 
-from ...compositing.errors import MismatchError
+from ...common.errors import MismatchError
 
 PYTORCH_ATTENTION = {
     "optimized_attention_override": lambda _, *args, **kwargs: attention.attention_pytorch(*args, **kwargs)

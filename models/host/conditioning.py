@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...common.errors import UnsupportedModelError
 from ...compositing.geometry import Extent
-from ..errors import UnsupportedModelError
 from .family import name_of
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,8 @@ from comfy.ldm.qwen_image.model import QwenImageTransformerBlock
 from torch import Tensor, nn
 
 from ...compositing.geometry import Bounds, Extent
-from ..devices import moved
-from ..recompute import Part
 from .attention import PYTORCH_ATTENTION
+from .devices import moved
 from .twin import twin
 
 TRANSFORMER_BLOCKS = (DoubleStreamBlock, SingleStreamBlock, QwenImageTransformerBlock)
@@ -51,6 +51,14 @@ class Schedule:
         )
         timestep = sampling.timestep(sigma.float()).float()
         return sampling.calculate_input(sigma, noisy).float(), timestep, ((latent - offset) / slope).float()
+
+
+@dataclass(frozen=True)
+class Part:
+    module: nn.Module
+    kept: float  # bytes held for the backward pass in any case
+    optional: float  # bytes that running it again would free
+    flops: float  # of running it again
 
 
 class Denoiser(nn.Module):

@@ -5,7 +5,7 @@ from typing import Any
 
 from comfy import model_base, model_sampling, supported_models
 
-from ..errors import UnsupportedModelError
+from ...common.errors import UnsupportedModelError
 
 # After the noisy latent: the erased scene, then 1 where it is kept. Stock inpainting reverses both.
 OBJECTSTITCH_CHANNELS = ("masked_image", "mask_inverted")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import folder_paths
 
+from ...common.errors import ModelFileError
 from ..catalog import FILES, fetch_command
-from ..errors import ModelFileError
 
 
 def register(kind: str) -> None:

@@ -9,8 +9,8 @@ import comfy.utils
 import latent_preview
 from torch import Tensor
 
+from ...common.errors import UnsupportedModelError
 from ...compositing.geometry import Extent
-from ..errors import UnsupportedModelError
 from .family import name_of
 
 OWN_SCHEDULER = "auto"

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..errors import UnsupportedModelError
+from ...common.errors import UnsupportedModelError
 from .family import Family
 from .twin import twin
 from .weights import effective_weight

@@ -14,7 +14,7 @@ from comfy import model_management
 from comfy.ldm.modules.attention import GEGLU
 from torch import Tensor, nn
 
-from .. import frozen
+from . import frozen
 from .memory import free_memory, unload
 from .weights import effective_weight
 

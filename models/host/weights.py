@@ -11,7 +11,7 @@ import torch
 from comfy.model_patcher import get_key_weight
 from torch import Tensor
 
-from ..errors import ModelFileError
+from ...common.errors import ModelFileError
 
 # SDXL and SD1.5 checkpoints lack this unused weight, so it holds whatever was in memory.
 UNSET = "clip_l.transformer.text_projection.weight"

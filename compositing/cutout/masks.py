@@ -1,0 +1,77 @@
+"""Reading a mask that may come either way round."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ...common.errors import AmbiguousMaskError, MismatchError, NoSubjectError
+from ..filters import resize
+from ..geometry import Extent
+
+Polarity = Literal["auto", "subject", "backdrop"]
+LOAD_IMAGE_BLANK = Extent(64, 64)  # the zeros that LoadImage gives for a file with no alpha
+
+
+def is_placeholder(mask: Tensor) -> bool:
+    return Extent.of(mask) == LOAD_IMAGE_BLANK and not mask.any()
+
+
+def check_shape(mask: Tensor, extent: Extent, what: str) -> None:
+    """Refuse a map that cannot be a scaled copy of a picture of `extent`."""
+    own = Extent.of(mask)
+    if abs(own.width * extent.height / (own.height * extent.width) - 1) > 0.03:
+        raise MismatchError(f"`{what}` is {own}, which is not the shape of its {extent} picture.")
+
+
+def subject_alpha(picture: Tensor, mask: Tensor | None, marks: Polarity = "auto") -> Tensor | None:
+    """1 on the subject, from `mask` and the picture's own alpha. None if neither tells anything."""
+    own = picture[3:] if len(picture) == 4 and picture[3].min() < 0.5 else None
+    if mask is None or is_placeholder(mask) or (marks != "subject" and _is_opaque_file(mask)):
+        alpha = own
+    else:
+        check_shape(mask, Extent.of(picture), "mask")
+        mask = resize(mask, Extent.of(picture)).clamp(0, 1)
+        inverted = _marks_backdrop(picture[:3], mask) if marks == "auto" else marks == "backdrop"
+        alpha = 1 - mask if inverted else mask
+        alpha = alpha if own is None else torch.minimum(alpha, own)
+    if alpha is None:
+        return None
+    peak = float(alpha.max())
+    if peak < 0.5:
+        raise NoSubjectError("the mask is empty")
+    # Newer hosts read a WebP or GIF as 0.996 where it is opaque, which would let the scene through.
+    return alpha / peak if 0.99 < peak < 1 else alpha
+
+
+def region_of(mask: Tensor) -> Tensor:
+    """1 on the part that a mask picks out of a scene: whichever side does not hold all four corners."""
+    corners = mask[0, [0, 0, -1, -1], [0, -1, 0, -1]]
+    return 1 - mask if corners.min() > 0.5 > mask.min() else mask
+
+
+def _is_opaque_file(mask: Tensor) -> bool:
+    """Whether this is LoadImage's 1 - alpha of a solid picture, and not a model's empty mask."""
+    # A file's alpha comes in 8-bit or 16-bit steps.
+    return bool(mask.max() < 0.1 and (mask * 65535 - (mask * 65535).round()).abs().max() < 0.02)
+
+
+def _marks_backdrop(picture: Tensor, mask: Tensor) -> bool:
+    on = mask[0] > 0.5
+    if on.all() or not on.any():
+        return bool(on.all())
+    corners = int(on[0, 0]) + int(on[0, -1]) + int(on[-1, 0]) + int(on[-1, -1])
+    # Subjects often run off the bottom edge, so that one has no say.
+    rim = float(torch.cat([on[0], on[:, 0], on[:, -1]]).float().mean())
+    if corners == 4 or (corners >= 2 and rim > 0.72):
+        return True
+    if corners == 0 or (corners <= 2 and rim < 0.28):
+        return False
+    # Transparent pixels nearly always hide one flat colour.
+    flat_on, flat_off = (bool(picture[:, side].std(1).max() < 0.004) for side in (on, ~on))
+    if flat_on != flat_off:
+        return flat_on
+    raise AmbiguousMaskError(
+        "It is not clear whether the mask marks the subject or the backdrop, since both reach the edges. "
+        "Set `mask_marks` to `subject` (RemoveBackground) or `backdrop` (LoadImage)."
+    )

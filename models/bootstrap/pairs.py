@@ -1,0 +1,122 @@
+"""A training pair for an insertion model, and its files. `docs/formats.md` gives the format."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ...common.errors import NoSubjectError, PairError
+from ...common.files import atomic
+from ...compositing.filters import dilate, quantize, resize
+from ...compositing.geometry import Bounds, Extent
+from ...compositing.images import from_pil, to_pil
+from ...compositing.registration import align
+from ..insertion.window import frame_around, ground_around
+
+VERSION = 1
+PARTS = ("input", "target", "removed", "mask")
+
+
+@dataclass(frozen=True)
+class Original:
+    """A subject with its shadow, cropped as Bootstrapped Insert would crop it."""
+
+    picture: Tensor
+    mask: Tensor
+
+    @staticmethod
+    def of(picture: Tensor, alpha: Tensor, resolution: int) -> Original:
+        bounds, extent = frame_around(Bounds.around(alpha > 0.5), Extent.of(picture), resolution)
+        result = Original(*(resize(quantize(bounds.crop(p)), extent) for p in (picture[:3], alpha)))
+        if result.figure.empty:
+            raise NoSubjectError("the mask has only specks")
+        return result
+
+    @cached_property
+    def figure(self) -> Bounds:
+        return Bounds.around(self.mask > 0.5)
+
+    @cached_property
+    def ground(self) -> Tensor:
+        extent = Extent.of(self.mask)
+        return ground_around(self.figure, extent.bounds, extent)
+
+    def for_removal(self, *, erase: bool) -> tuple[Tensor, Tensor]:
+        """The picture and mask that a model is shown. Ordinary inpainting needs the hole made grey."""
+        if not erase:
+            return self.picture, self.mask
+        hole = dilate(self.mask > 0.1, 1 + len(self.mask[0]) // 64) | (self.ground == 1)
+        return torch.where(hole, 0.5, self.picture), hole.float()
+
+
+@dataclass(frozen=True)
+class Pair:
+    """It holds only a path, so that hundreds take no memory."""
+
+    record: Path  # NUMBER-KEY.json, written after the pictures
+
+    @property
+    def number(self) -> int:
+        return int(self.record.stem.partition("-")[0])
+
+    @property
+    def key(self) -> str:
+        return self.record.stem.partition("-")[2]
+
+    def file(self, part: str) -> Path:
+        return self.record.with_name(f"{self.record.stem}-{part}.png")
+
+    def picture(self, part: str) -> Tensor:
+        try:
+            with Image.open(self.file(part)) as image, Image.open(self.file("target")) as target:
+                picture = resize(from_pil(image), Extent(*target.size))  # it may have been retouched
+        except OSError as error:
+            raise PairError(
+                f"{self.file(part)} cannot be read. Delete {self.record.name} to make that pair again."
+            ) from error
+        return picture[:1] if part == "mask" else picture[:3]
+
+    def original(self) -> Original:
+        return Original(self.picture("target"), self.picture("mask"))
+
+    def erased(self) -> bool:
+        """Whether the removal was made from a grey hole."""
+        try:
+            record = json.loads(self.record.read_bytes())
+            version, erased = record["version"], record.get("erased")
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise PairError(f"{self.record} is damaged. Delete it to make that pair again.") from error
+        if version != VERSION:
+            raise PairError(f"{self.record} was saved by a newer Magic Insert. Update the pack to open it.")
+        return bool(erased)
+
+
+def stored_pairs(folder: Path) -> list[Pair]:
+    """The whole pairs in a folder, by number."""
+    pairs = (Pair(path) for path in folder.glob("*.json") if re.fullmatch(r"\d+-[0-9a-f]{12}", path.stem))
+    whole = (pair for pair in pairs if all(pair.file(part).exists() for part in PARTS))
+    return sorted(whole, key=lambda pair: pair.number)
+
+
+def aligned_removal(original: Original, output: Tensor) -> Tensor:
+    return align(output, original.picture, original.ground, original.mask).clamp(0, 1)
+
+
+def store_pair(folder: Path, number: int, key: str, original: Original, output: Tensor, erased: bool) -> Pair:
+    """Line a model's removal up with the original, paste the subject back on it, and save them."""
+    target, mask = original.picture, original.mask
+    removed = aligned_removal(original, output)
+    pair = Pair(folder / f"{number:04}-{key}.json")
+    for part, picture in zip(PARTS, (torch.lerp(removed, target, mask), target, removed, mask), strict=True):
+        with atomic(pair.file(part)) as partial:
+            to_pil(picture).save(partial, "png", compress_level=1)
+    with atomic(pair.record) as partial:
+        partial.write_text(json.dumps({"version": VERSION, "erased": erased}))
+    return pair

@@ -1,0 +1,38 @@
+"""The first step of bootstrapping: the model takes each subject out, with its shadow and reflection."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ...common.files import key_of
+from ...compositing.images import to_bytes
+from ..host.conditioning import identity
+from ..host.family import Role
+from ..host.sampling import Sampling
+from ..host.weights import fingerprint
+from ..insertion.editor import Editor
+from .pairs import Original, Pair, store_pair, stored_pairs
+
+
+def make_pairs(
+    originals: Iterable[Original],
+    editor: Editor,
+    positive: Any,
+    negative: Any,
+    settings: Sampling,
+    erase: bool,
+    folder: Path,
+) -> Iterator[Pair]:
+    """A pair for each original. One that is in `folder` already, made in the same way, is not made again."""
+    erase = erase and editor.role is Role.INPAINT
+    networks = (fingerprint(editor.model, "diffusion_model."), fingerprint(editor.vae.patcher))
+    method = key_of(repr((networks, settings, erase)), *identity([positive, negative]))
+    known = {pair.key: pair for pair in stored_pairs(folder)}
+    last = max((pair.number for pair in known.values()), default=0)
+    for original in originals:
+        key = key_of(method, repr(original.mask.shape), to_bytes(original.picture), to_bytes(original.mask))
+        if key not in known:
+            output = editor.edit(*original.for_removal(erase=erase), positive, negative, settings)
+            last += 1
+            known[key] = store_pair(folder, last, key, original, output, erase)
+        yield known[key]

@@ -1,0 +1,1 @@
+"""Generating a pasted subject's shadows and reflections."""

@@ -1,0 +1,36 @@
+"""Generating a pasted subject's shadows and reflections (Magic Insert, section 3.4)."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ...compositing.composite import Composite
+from ..host.family import Role, native_resolution
+from ..host.sampling import Sampling
+from .editor import Editor
+from .window import Window
+
+PLAIN_DENOISE = 0.35
+
+
+def insert(
+    composite: Composite,
+    editor: Editor,
+    positive: Any,
+    negative: Any,
+    settings: Sampling,
+    resolution: int,
+    relight: float,
+) -> Composite:
+    """Repaint the ground round the subject, and keep only the change in its light."""
+    plain, resolution = editor.role is Role.PLAIN, resolution or native_resolution(editor.model)
+    settings = replace(settings, denoise=settings.denoise or (PLAIN_DENOISE if plain else 1.0))
+    window = Window.around(composite if plain else composite.without_effects(), resolution)
+    start = free = None
+    if plain:  # it sees nothing but its start, so all that should stay is held
+        free = torch.where(window.subject < 0.98, window.ground > 0, relight > 0).float()
+    elif settings.denoise < 1:
+        start = Window.around(composite, resolution).picture
+    output = editor.edit(window.picture, window.subject, positive, negative, settings, start, free)
+    return window.relit(output, relight)

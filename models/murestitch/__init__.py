@@ -1,0 +1,1 @@
+"""MureObjectStitch: painting an object into a scene from several photos of it."""

@@ -1,0 +1,1 @@
+"""Asking a vision LLM for a pose that suits the scene."""

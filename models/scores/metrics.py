@@ -1,0 +1,113 @@
+"""The metrics of Magic Insert's tables 1 to 3, and the share of the scene that is untouched."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...common.errors import ModelFileError
+from ...compositing.filters import thumbnail
+from ..catalog import DINOS, SCORE_FOLDER, SCORERS, fetch_command
+from ..host import folders
+from ..host.memory import Managed
+from . import networks
+
+CLIP, CSD, REWARD = "clip-vit-base-patch32", "CSD-ViT-L", "ImageReward"
+NETWORKS = dict.fromkeys(DINOS, networks.Dino) | {
+    CLIP: networks.Clip,
+    CSD: networks.Csd,
+    REWARD: networks.ImageReward,
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A result to score. `figure` is its subject alone on white, or all of it if there is no mask."""
+
+    picture: Tensor
+    figure: Tensor
+    subject: Tensor
+    scene: Tensor
+
+
+@dataclass(frozen=True)
+class Texts:
+    description: str
+    detailed_description: str
+    style_description: str
+
+
+Scores = dict[str, dict[str, Any]]  # by metric: `value` or `missing`, and `checkpoint`
+
+
+def installed() -> dict[str, Path]:
+    """The weights of each scorer that has all of its files."""
+    found = {
+        name: [folders.find(SCORE_FOLDER, file.name) for file in files] for name, files in SCORERS.items()
+    }
+    return {name: paths[0] for name, paths in found.items() if paths[0] and all(paths)}
+
+
+def score(entry: Entry, texts: Texts, dino: str) -> Scores:
+    picture, figure, subject, scene = (thumbnail(each[:3], 1024) for each in vars(entry).values())
+    results: Scores = {}
+    present = installed()
+
+    def measure(scorer: str, needs: dict[str, str | None], values: Callable[[Any], list[float]]) -> None:
+        """`needs` has each metric, and the text input that it reads."""
+        found = (
+            values(_load(scorer, present[scorer], present[scorer].stat().st_mtime_ns).ready())
+            if scorer in present
+            else []
+        )
+        for index, (metric, text) in enumerate(needs.items()):
+            if not found:
+                outcome: dict[str, Any] = {"missing": f"No weights. Fetch them with: {fetch_command(scorer)}"}
+            elif text and not getattr(texts, text).strip():
+                outcome = {"missing": f"`{text}` is empty."}
+            else:
+                outcome = {"value": round(found[index], 5)}
+            results[metric] = outcome | {"checkpoint": SCORERS[scorer][0].repository}
+
+    def clip(network: Any) -> list[float]:
+        pictures, words = network([figure, subject, scene], list(vars(texts).values()))
+        return _cosines(torch.cat([pictures, words]))
+
+    name = "Subject DINO" if dino == DINOS[0] else "Subject DINOv2"  # the two are not comparable
+    measure(dino, {name: None}, lambda network: _cosines(network([figure, subject])))
+    by_text = ("Subject CLIP-T simple", "Subject CLIP-T detailed", "Style CLIP-T")
+    measure(
+        CLIP,
+        {"Subject CLIP-I": None, "Style CLIP-I": None, **dict(zip(by_text, vars(texts), strict=True))},
+        clip,
+    )
+    measure(CSD, {"Style CSD": None}, lambda network: _cosines(network([figure, scene])))
+    measure(REWARD, {"ImageReward": "description"}, lambda network: [network(picture, texts.description)])
+    return dict(sorted(results.items(), key=lambda item: item[0].split()[0], reverse=True)) | {
+        "Scene untouched": _untouched(entry)
+    }
+
+
+def _cosines(embeddings: Tensor) -> list[float]:
+    return torch.cosine_similarity(embeddings[:1], embeddings[1:]).tolist()
+
+
+def _untouched(entry: Entry) -> dict[str, Any]:
+    if entry.picture.shape[1:] != entry.scene.shape[1:]:
+        return {"missing": "The result is not the size of the scene.", "checkpoint": None}
+    same = torch.ones(entry.scene.shape[1:], dtype=torch.bool)
+    for after, before in zip(entry.picture[:3], entry.scene[:3], strict=True):
+        same &= (after - before).abs_() < 0.5 / 255
+    return {"value": round(int(same.count_nonzero()) / same.numel(), 5), "checkpoint": None}
+
+
+@lru_cache(len(SCORERS))  # an evaluation scores hundreds of results in a row
+def _load(scorer: str, path: Path, _modified: int) -> Managed:
+    try:
+        return Managed(NETWORKS[scorer](path).float().eval().requires_grad_(False))
+    except KeyError as error:
+        raise ModelFileError(f"{path} is not the released file: it has no {error}.") from error

@@ -1,0 +1,1 @@
+"""Giving a MODEL a scene's style, with an IP-Adapter."""

@@ -1,0 +1,1 @@
+"""Learning a subject as a LoRA and tokens (Magic Insert, section 3.3)."""

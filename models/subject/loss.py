@@ -1,0 +1,78 @@
+"""The joint loss of a subject's LoRA and tokens (Magic Insert, equation 2)."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...compositing.filters import dilate
+from ..host import sampling
+from ..host.denoiser import Denoiser, Schedule, size_conditioning, to_model_space
+from ..host.devices import moved
+from ..host.family import Family
+from ..host.text import PromptEncoder
+from ..host.twin import leave_inference_mode
+from ..training.loop import Group
+from ..training.lora import add_lora
+from .photos import Photo
+from .recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Example:
+    latent: Tensor
+    weight: Tensor  # of each latent pixel in the loss; its mean is 1
+    size: Tensor | None  # SDXL's size conditioning
+
+
+def make_example(photo: Photo, model: Any, vae: Any, resolution: int, recipe: Recipe) -> Example:
+    crop = photo.crop(resolution, subject_only=recipe.subject_only)
+    latent = to_model_space(model, sampling.encode(vae, crop.picture))
+    weight = torch.ones(1, *latent.shape[2:])
+    if recipe.subject_only:
+        # One latent pixel more than the subject, so that its outline is learned too.
+        weight = dilate(F.adaptive_max_pool2d(crop.alpha, latent.shape[2:]), 1)
+    return Example(latent, weight / weight.mean(), size_conditioning(model, crop.frame, crop.bounds))
+
+
+class SubjectLoss(nn.Module):
+    """Build it, have the model manager load it, then call `prepare` outside inference mode."""
+
+    def __init__(self, model: Any, clip: Any, family: Family, noun: str, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.denoiser = Denoiser(model)
+        self.schedule = Schedule(model)
+        self.encoders = nn.ModuleDict(
+            {key: PromptEncoder(clip, key, noun, self.denoiser.dtype) for key in family.text_encoders}
+        )
+
+    def prepare(self, device: torch.device, seed: int) -> list[Group]:
+        """Add the LoRA and the tokens, and return them for the optimiser."""
+        recipe = self.recipe
+        leave_inference_mode(self)
+        self.lora = add_lora(self.denoiser.unet, recipe.targets, recipe.rank, seed, device)
+        self.tokens = {
+            key: nn.Parameter(cast(Tensor, encoder.start).to(device, copy=True))
+            for key, encoder in self.encoders.items()
+        }
+        if recipe.up_blocks_only:
+            self.denoiser.stop_gradients_at_middle()
+        return [
+            Group(self.lora, recipe.learning_rate, recipe.weight_decay),
+            Group(self.tokens, recipe.token_learning_rate, recipe.token_weight_decay),
+        ]
+
+    def forward(self, example: Example, index: int, noise: Tensor) -> Tensor:
+        """The loss at noise level `index`, in the model's own parameterisation."""
+        device = self.tokens["l"].device
+        noisy, timestep, target, weight = (
+            moved(tensor, device)
+            for tensor in (*self.schedule.noised(example.latent, noise, index), example.weight)
+        )
+        encoded = [encoder(self.tokens[key]) for key, encoder in self.encoders.items()]
+        context, pooled = torch.cat([hidden for hidden, _ in encoded], -1), encoded[-1][1]
+        vector = None if example.size is None else torch.cat([pooled, moved(example.size, device)], 1)
+        return ((self.denoiser(noisy, timestep, context, y=vector) - target).square() * weight).mean()

@@ -1,0 +1,1 @@
+"""The training loop, its memory plan, LoRAs, and the store of trained files."""

@@ -1,0 +1,126 @@
+"""The training loop. What is trained, and on what, comes in as parameters and a loss."""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ...common.errors import ModelFileError, TrainingError
+from .. import tensor_files
+
+CHECKPOINT_VERSION = "1"
+CHECKPOINT_SECONDS = 60
+READ_EVERY = 10  # steps between reads of the loss on a GPU, each of which waits for it
+
+Loss = Callable[[int, torch.Generator], Tensor]
+
+
+@dataclass(frozen=True)
+class Group:
+    parameters: Mapping[str, nn.Parameter]
+    learning_rate: float
+    weight_decay: float
+
+
+def step_generator(seed: int, step: int) -> torch.Generator:
+    # Hashed, because a CPU generator keeps only the low 32 bits of its seed.
+    digest = hashlib.sha256(f"{seed}/{step}".encode()).digest()
+    return torch.Generator().manual_seed(int.from_bytes(digest[:4], "big"))
+
+
+class Trainer:
+    """AdamW at a constant rate. Each step has its own seed, so a resumed run ends at the same weights."""
+
+    def __init__(self, groups: Sequence[Group], dtype: torch.dtype, checkpoint: Path) -> None:
+        self._parameters = {name: weight for group in groups for name, weight in group.parameters.items()}
+        self._device = next(iter(self._parameters.values())).device
+        self._optimizer = torch.optim.AdamW(
+            [
+                {"params": list(g.parameters.values()), "lr": g.learning_rate, "weight_decay": g.weight_decay}
+                for g in groups
+            ],
+            fused=self._device.type in ("cpu", "cuda"),
+        )
+        self._scaler = torch.amp.GradScaler(self._device.type, enabled=dtype == torch.float16)
+        self.checkpoint = checkpoint
+        self._unread: list[Tensor] = []
+        self.losses: list[float] = []
+
+    def run(self, loss: Loss, steps: int, seed: int) -> Generator[int, None, None]:
+        """Train up to `steps`, yielding the count done after each. Closing it early saves a checkpoint."""
+        self._resume(steps)
+        due = time.monotonic() + CHECKPOINT_SECONDS
+        try:
+            for step in range(len(self.losses), steps):
+                self._step(loss(step, step_generator(seed, step)))
+                if self._device.type == "cpu" or (step + 1) % READ_EVERY == 0 or step + 1 == steps:
+                    self.check()
+                if (now := time.monotonic()) > due:
+                    self._save()
+                    # A whole UNet takes long to write, so it is written less often.
+                    due = now + CHECKPOINT_SECONDS * (1 + (time.monotonic() - now) / 3)
+                yield step + 1
+        except GeneratorExit:
+            self._save()
+            raise
+        finally:
+            self._optimizer.zero_grad()
+            self._optimizer.state.clear()
+
+    def check(self, *, weights: bool = False) -> None:
+        """Bring `losses` up to date, and fail if training has diverged."""
+        values = torch.stack(self._unread).cpu() if self._unread else torch.empty(0)
+        self._unread.clear()
+        self.losses += values.tolist()
+        sums = [weight.detach().sum() for weight in self._parameters.values()] if weights else []
+        if not values.isfinite().all() or (sums and not torch.stack(sums).isfinite().all()):
+            raise TrainingError(
+                f"Training gave NaN by step {len(self.losses)}. The checkpoint or one of its "
+                "LoRAs may be damaged or may overflow in fp16; try starting ComfyUI with --bf16-unet."
+            )
+
+    def _step(self, loss: Tensor) -> None:
+        self._scaler.scale(loss).backward()
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+        self._unread.append(loss.detach())
+
+    def _save(self) -> None:
+        self.check(weights=True)
+        tensors: dict[str, Tensor] = {"losses": torch.tensor(self.losses)}
+        for name, weight in self._parameters.items():
+            for field, value in {"weight": weight, **self._optimizer.state[weight]}.items():
+                tensors[f"{name}/{field}"] = value
+        metadata = {"version": CHECKPOINT_VERSION, "scaler": json.dumps(self._scaler.state_dict())}
+        tensor_files.write(self.checkpoint, tensors, metadata)
+
+    def _resume(self, steps: int) -> None:
+        if not self.checkpoint.exists():
+            return
+        try:
+            tensors, metadata = tensor_files.read(self.checkpoint)
+        except ModelFileError as error:
+            logging.warning("Magic Insert: training starts again. %s", error)
+            return
+        if metadata.get("version") != CHECKPOINT_VERSION:
+            return
+        if len(tensors["losses"]) > steps:  # a short trial must not cost a longer run its progress
+            self.checkpoint = self.checkpoint.with_stem(f"{self.checkpoint.stem}-{steps}")
+            self._resume(steps)
+            return
+        self.losses = tensors.pop("losses").tolist()
+        if scaler := json.loads(metadata["scaler"]):  # empty if that run was not in fp16
+            self._scaler.load_state_dict(scaler)
+        for key, value in tensors.items():
+            name, field = key.split("/")
+            if field == "weight":
+                self._parameters[name].data.copy_(value)
+            else:
+                self._optimizer.state[self._parameters[name]][field] = value.to(self._device, copy=True)

@@ -1,0 +1,139 @@
+"""evaluate.py against a real server, on small data sets in the two layouts."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from magic_insert.commands.case_prompt import SCORE, CasePrompts
+from magic_insert.commands.datasets import cases_in, read_boxes
+from magic_insert.commands.workflows import api_workflow, inputs_of
+from magic_insert.common.errors import MagicInsertError
+from magic_insert.compositing.images import to_pil
+from magic_insert.tools.comfyui import PACK
+from pictures import figure, flat_scene, flattened
+from serving import pixels
+
+CLEAN = "Car 0.jpg 20 40 120 140\nCar 10.jpg 1 2 30 40\n"
+
+
+def save(picture, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    to_pil(picture).save(path)
+
+
+def evaluate(server, *arguments):
+    command = [sys.executable, PACK / "evaluate.py", *arguments, "--url", getattr(server, "url", server)]
+    done = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+def rows_in(folder):
+    with (folder / "scores.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def murecom(tmp_path):
+    category = tmp_path / "MureCom/Toy Car"
+    for name in ("0", "10"):
+        save(flat_scene(width=300, height=200)[0].movedim(-1, 0), category / f"bg/{name}.jpg")
+        save(flattened(figure(), torch.rand(3, 256, 256)), category / f"fg1/{name}.jpg")
+        save(figure()[3:], category / f"fg1/{name}.png")
+    (category / "bg/bbox.txt").write_text(CLEAN)
+    return category.parent
+
+
+def test_subjectplop_resumes_and_keeps_names_as_text(server, tmp_path):
+    data, output = tmp_path / "data/SubjectPlop", tmp_path / "out"
+    save(figure(), data / "subjects/=1+1 & 猫.png")
+    save(torch.ones(3, 64, 64), data / "subjects/blank.png")
+    for name in ("a", "b"):
+        save(flat_scene()[0].movedim(-1, 0), data / f"backgrounds/{name}.png")
+    assert evaluate(server, "instant", data.parent, "--output", output, "--limit", "1")[0] == 0
+    (first,) = output.glob("results/*.png")
+    written = first.stat().st_mtime_ns
+    code, text = evaluate(server, "instant", data.parent, "--output", output)
+    assert (code, first.stat().st_mtime_ns) == (1, written)
+    assert "2 cases failed" in text
+    rows = rows_in(output)
+    assert [(row["subject"], row["scene"]) for row in rows[:2]] == [("'=1+1 & 猫", "a"), ("'=1+1 & 猫", "b")]
+    assert 0.7 < float(rows[0]["Scene untouched"]) < 0.97
+    assert rows[0]["Subject DINO (facebook/dino-vits16)"] == "missing"
+    assert "No subject was found" in rows[2]["error"]
+    page = (output / "index.html").read_text("utf-8")
+    assert all(part in page for part in ("=1+1 &amp; 猫", "0.514", "-0.147", "not the paper"))
+
+
+def test_murecom_puts_the_subject_in_its_box(server, murecom, tmp_path):
+    (workflow := tmp_path / "mine.json").write_text(json.dumps(api_workflow("instant")))
+    assert evaluate(server, workflow, murecom, "--output", tmp_path / "out")[0] == 0
+    picture = pixels(tmp_path / "out" / rows_in(tmp_path / "out")[0]["picture"])
+    rows = (picture.std(-1) > 4).any(1).nonzero()[0]
+    assert (rows.min(), rows.max()) == pytest.approx((40, 140), abs=3)
+
+
+def test_workflows_that_train_get_each_cases_values(server, murecom):
+    first, second = cases_in(murecom)
+    prompts = CasePrompts(api_workflow("murestitch-styled"), server, "dino-vits16")
+    a, b = prompts.prompt(first), prompts.prompt(second)
+    for title in ("References", "MureStitch Finetune"):  # the same, so it is trained once
+        assert inputs_of(a, title) == inputs_of(b, title)
+    assert len(list((server.base / "input" / inputs_of(a, "References")["folder"]).iterdir())) == 2
+    assert (inputs_of(a, "MureStitch Finetune")["name"], inputs_of(a, "Noun")["value"]) == (
+        "Toy Car fg1",
+        "toy car",
+    )
+    assert inputs_of(a, "MureStitch Multi-Ref")["right"] == 0.4
+    assert isinstance(inputs_of(a, "Deshadow Paste")["x"], list)
+    assert a[a[SCORE]["inputs"]["mask"][0]]["class_type"] == "MagicInsertDeshadowPaste"
+
+
+def test_only_the_data_sets_subject_is_placed_and_scored(server, murecom):
+    prompt = CasePrompts(api_workflow("two-subjects"), server, "dino-vits16").prompt(cases_in(murecom)[0])
+    assert (inputs_of(prompt, "Deshadow Paste")["y"], inputs_of(prompt, "Deshadow Paste 2")["y"]) == (
+        0.7,
+        0.92,
+    )
+    assert prompt[prompt[SCORE]["inputs"]["mask"][0]]["_meta"]["title"] == "Deshadow Paste"
+
+
+def test_what_stops_a_run_is_said_in_words(server, murecom, tmp_path):
+    shutil.copy(PACK / "workflows/instant.json", tmp_path)
+    for arguments, message in (
+        ((server, "murestitch", murecom), "--models ObjectStitch.pth"),
+        ((server, tmp_path / "instant.json", murecom), "Export (API)"),
+        ((server, "instant", PACK / "docs"), "neither SubjectPlop"),
+    ):
+        code, text = evaluate(*arguments, "--output", tmp_path / "out")
+        assert (code, message in text, "Traceback" in text) == (1, True, False), text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "\n\n" + CLEAN.replace("\n", " \n\n"),
+        CLEAN.replace("Car", "Sports Car 2"),
+        CLEAN.replace(" ", "\t").strip(),
+    ],
+)
+def test_boxes_as_people_save_them(text, tmp_path):
+    (tmp_path / "bbox.txt").write_bytes(text.encode())
+    assert read_boxes(tmp_path / "bbox.txt") == {"0.jpg": (20, 40, 120, 140), "10.jpg": (1, 2, 30, 40)}
+
+
+def test_a_bad_box_names_its_line(tmp_path):
+    (tmp_path / "bbox.txt").write_text(CLEAN + "Car 3.jpg 1 2 3\n")
+    with pytest.raises(MagicInsertError, match="line 3"):
+        read_boxes(tmp_path / "bbox.txt")
+
+
+def test_an_empty_box_file_does_not_drop_its_category_in_silence(tmp_path):
+    (tmp_path / "bbox.txt").write_text("\n")
+    with pytest.raises(MagicInsertError, match="is empty"):
+        read_boxes(tmp_path / "bbox.txt")

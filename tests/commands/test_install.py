@@ -1,0 +1,184 @@
+"""install.py against a hub on loopback, and the pack as users get it."""
+
+import hashlib
+import os
+import random
+import shutil
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from magic_insert.commands.workflows import api_workflow, downloads, inputs_of
+from magic_insert.models import catalog
+from magic_insert.tools.comfyui import PACK, find_root
+from magic_insert.tools.live_server import serve
+from serving import picture_from, pixels
+
+CONTENT = random.Random(0).randbytes(24 << 20)  # over two of the client's chunks
+
+
+class Hub(BaseHTTPRequestHandler):
+    """`server.faults` has, for a file's name, what goes wrong with each next request for its content."""
+
+    def do_HEAD(self):
+        self.answer(403 if "refused" in self.faults() else 200, len(CONTENT))
+
+    def do_GET(self):
+        if "/resolve/" not in self.path:
+            return self.answer(404, 0)
+        fault = self.faults().pop(0) if self.faults() else None
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.server.starts.append(start)
+        if fault == "gone":
+            return self.answer(404, 0)
+        self.answer(206 if start else 200, len(CONTENT) - start, start)
+        body = CONTENT[start:][::-1] if fault == "damaged" else CONTENT[start:]
+        return self.wfile.write(body[: 11 << 20] if fault == "cut" else body)
+
+    def faults(self):
+        return self.server.faults.get(self.path.rpartition("/")[2], [])
+
+    def answer(self, status, length, start=0):
+        self.send_response(status)
+        self.send_header("Content-Length", str(length))
+        self.send_header("ETag", f'"{hashlib.sha256(CONTENT).hexdigest()}"')
+        self.send_header("X-Repo-Commit", "0" * 40)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(CONTENT) - 1}/{len(CONTENT)}")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.faults, server.starts = {}, []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def install(hub, tmp_path):
+    def run(*arguments):
+        environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+        environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hf")}
+        places = ["--comfyui", find_root(), "--base-directory", tmp_path]
+        command = [sys.executable, "install.py", *places, *arguments]
+        done = subprocess.run(command, cwd=PACK, env=environment, capture_output=True, text=True, check=False)
+        return done.returncode, done.stdout + done.stderr
+
+    return run
+
+
+def test_with_no_arguments_it_only_reports(install, hub, tmp_path):
+    code, text = install()
+    assert (code, hub.starts, list(tmp_path.glob("models"))) == (0, [], [])
+    lines = dict(line.split(None, 1) for line in text.splitlines() if line)
+    assert lines["instant"] == "ready"
+    assert lines["murestitch"] == "needs about 5.2 GB: ObjectStitch.pth"
+    assert install("--models", "murestich")[0] == 2
+
+
+def test_files_go_to_the_users_folders_once(install, hub, tmp_path):
+    (tmp_path / "big disk/vae").mkdir(parents=True)
+    (tmp_path / "big disk/vae" / catalog.KLEIN_VAE.name).write_bytes(b"mine")
+    (tmp_path / "paths.yaml").write_text(
+        "a:\n  base_path: big disk\n  is_default: true\n  vae: vae\n  text_encoders: text"
+    )
+    arguments = ("--models", "generated-shadow", "--extra-model-paths-config", tmp_path / "paths.yaml")
+    code, text = install(*arguments)
+    assert code == 0
+    assert f"0.03 GB  {catalog.KLEIN.name}  (licence: Apache-2.0" in text
+    assert (tmp_path / "models/diffusion_models" / catalog.KLEIN.name).read_bytes() == CONTENT
+    assert [path.name for path in (tmp_path / "big disk/text").iterdir()] == [catalog.KLEIN_TEXT.name]
+    assert install(*arguments)[1].count("already there") == 3
+    assert len(hub.starts) == 2
+
+
+def test_a_cut_connection_resumes_in_the_same_run_or_the_next(install, hub, tmp_path):
+    hub.faults["ObjectStitch.pth"], target = ["cut", "gone"], tmp_path / "models/checkpoints/ObjectStitch.pth"
+    code, text = install("--models", "murestitch")
+    assert (code, target.exists(), "Traceback" in text) == (1, False, False)
+    assert install("--models", "murestitch")[0] == 0
+    assert hub.starts[0] == 0 < hub.starts[1] == hub.starts[2]
+    assert target.read_bytes() == CONTENT
+    assert list(target.parent.iterdir()) == [target]
+
+
+def test_a_refused_or_damaged_file_is_named_and_the_rest_arrive(install, hub, tmp_path):
+    hub.faults = {catalog.KLEIN.name: ["refused"], catalog.KLEIN_VAE.name: ["damaged"]}
+    code, text = install("--models", "generated-shadow")
+    assert code == 1
+    assert f"{catalog.KLEIN.name}: the hub refused it" in text
+    assert f"{catalog.KLEIN_VAE.name}: it arrived damaged" in text
+    assert [path.name for path in tmp_path.glob("models/*/*")] == [catalog.KLEIN_TEXT.name]
+
+
+def test_every_file_in_the_catalog_is_used():
+    assert {file for name, files in downloads().items() if "." not in name for file in files} >= {
+        *catalog.FILES.values()
+    }
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a git repository, so that uncommitted work is tested too."""
+    folder, listing = tmp_path_factory.mktemp("repository"), ["git", "ls-files", "-coz", "--exclude-standard"]
+    for name in subprocess.run(listing, cwd=PACK, capture_output=True, text=True, check=True).stdout.split(
+        "\0"
+    ):
+        if (PACK / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(PACK / name, folder / name)
+    for command in ("init -q", "add .", "-c user.name=test -c user.email=test@localhost commit -qm test"):
+        subprocess.run(["git", *command.split()], cwd=folder, check=True)
+    return folder
+
+
+def test_a_clone_and_a_wheel_make_the_same_picture(repository, tmp_path):
+    clone = tmp_path / "custom_nodes/magic-insert"
+    subprocess.run(["git", "clone", "-q", repository.as_uri(), clone], check=True)
+    environment = os.environ | {"COMFYUI_PATH": str(find_root())}  # as ComfyUI-Manager runs it
+    report = subprocess.run(
+        [sys.executable, "install.py"], cwd=clone, env=environment, capture_output=True, check=True
+    )
+    assert b"ready" in report.stdout
+    with serve(tmp_path) as server:
+        prompt = api_workflow("instant")
+        inputs_of(prompt, "Scene")["image"] = "magic-insert-scenes/1.jpg"
+        by_server = picture_from(server, prompt)
+
+    build = [
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "-q",
+        "--no-deps",
+        "--no-build-isolation",
+        "-w",
+        tmp_path,
+        clone,
+    ]
+    subprocess.run(build, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("magic_insert-*.whl"))) as wheel:
+        source = (clone / name for name in ("commands", "common", "compositing", "models", "nodes"))
+        modules = {path.relative_to(clone).as_posix() for each in source for path in each.rglob("*.py")}
+        assert {f"magic_insert/{name}" for name in modules} <= set(wheel.namelist())
+        wheel.extractall(folder := tmp_path / "library")
+    shutil.copy(clone / "samples/magic-insert-subject.png", folder / "subject.png")
+    shutil.copy(clone / "samples/magic-insert-scenes/1.jpg", folder / "scene.jpg")
+    example = (PACK / "docs/development.md").read_text("utf-8").split("```python")[1].partition("```")[0]
+    check = (
+        "import sys, magic_insert; assert 'comfy' not in sys.modules and 'library' in magic_insert.__file__"
+    )
+    subprocess.run([sys.executable, "-c", f"{example}\n{check}"], cwd=folder, check=True)
+    assert np.abs(pixels(folder / "result.png") - by_server).mean() < 1  # hosts decode a JPEG differently

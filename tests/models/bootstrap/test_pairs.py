@@ -1,0 +1,152 @@
+"""Make Pairs, Filter Pairs and their files."""
+
+import json
+import shutil
+
+import comfy.model_management
+import pytest
+import torch
+from PIL import Image
+
+from magic_insert.common.errors import MismatchError, PairError, UnsupportedModelError
+from magic_insert.compositing.filters import blur, dilate, resize, spread
+from magic_insert.compositing.geometry import Extent
+from magic_insert.models.bootstrap.pairs import Original, store_pair, stored_pairs
+from magic_insert.models.insertion.editor import Editor
+from magic_insert.models.insertion.window import Window
+from magic_insert.nodes.effects import CastShadow
+from magic_insert.nodes.pairs import FilterPairs, LoadPairs, PairPrompts, pair_folder
+from magic_insert.tools.comfyui import PACK
+from networks import family_inputs
+from pictures import paste, textured
+from training import files, make_pairs, shadowed
+
+
+@pytest.fixture
+def edits(monkeypatch):
+    """What the model was shown, each time that it really ran."""
+    seen, edit = [], Editor.edit
+    monkeypatch.setattr(Editor, "edit", lambda self, *given: seen.append(given[:2]) or edit(self, *given))
+    return seen
+
+
+def test_a_pair_is_the_original_and_the_subject_on_the_removal():
+    pairs = make_pairs(family_inputs("flux2"), [shadowed(320, 200), shadowed(150, 260)])
+    assert [pair.number for pair in pairs] == [1, 2]
+    for pair in pairs:
+        given, target, removed, mask = (pair.picture(part) for part in ("input", "target", "removed", "mask"))
+        assert 0.02 < mask.mean() < 0.3
+        assert (given - torch.lerp(removed, target, mask)).abs().max() < 2 / 255
+    assert LoadPairs.execute().args[0] == pairs
+
+
+def test_a_stopped_run_resumes_and_pairs_keep_their_numbers(edits, steps_run):
+    inputs, pictures = family_inputs("inpainting"), [shadowed(200 + 20 * index, 200) for index in range(3)]
+    steps_run.cancel_at = 2
+    with pytest.raises(comfy.model_management.InterruptProcessingException):
+        make_pairs(inputs, pictures)
+    steps_run.cancel_at = None
+    assert [pair.number for pair in make_pairs(inputs, pictures[::-1])] == [3, 2, 1]
+    assert len(edits) == 3
+    stored_pairs(pair_folder("style"))[1].file("input").unlink()
+    assert [pair.number for pair in make_pairs(inputs, pictures)] == [1, 4, 3]
+    assert make_pairs(inputs, pictures[:1], seed=1)[0].number == 5
+
+
+def test_only_an_inpainting_model_gets_a_grey_hole(edits):
+    for kind, erase in (("inpainting", True), ("inpainting", False), ("kontext", True)):
+        (pair,) = make_pairs(family_inputs(kind), [shadowed()], erase=erase)
+        picture, mask = edits[-1]
+        assert pair.erased() == bool((picture[:, mask[0] == 1] == 0.5).all()) == (len(edits) == 1)
+
+
+def test_bad_input_is_named(tmp_path):
+    inputs, (image, mask) = family_inputs("inpainting"), shadowed()
+    assert len(make_pairs(inputs, [(image, 0 * mask), (image, mask)], name="../../CON")) == 1
+    assert {name.split("/")[1] for name in files(tmp_path / "output")} == {"pairs-CON"}
+    with pytest.raises(PairError, match="No subject was found in any"):
+        make_pairs(inputs, [(image, 0 * mask)])
+    with pytest.raises(MismatchError, match="`images` has 3 and `masks` has 2"):
+        make_pairs(inputs, [(image.repeat(3, 1, 1, 1), mask.repeat(2, 1, 1))])
+    with pytest.raises(MismatchError, match="Picture 2: `masks` is 100x200"):
+        make_pairs(inputs, [(image, mask), (image, mask[..., ::2])])
+    with pytest.raises(UnsupportedModelError, match="plain checkpoint"):
+        make_pairs(family_inputs("sd15"), [(image, mask)])
+    with pytest.raises(PairError, match="no pairs in"):
+        LoadPairs.execute(name="other")
+
+
+@pytest.fixture
+def removals():
+    """A good removal, then one with each fault."""
+    scene = textured()
+    (composite,) = CastShadow.execute(composite=paste(scene=scene, y=0.6, size=0.3)[2], light="manual").args[
+        1
+    ]
+    window = Window.around(composite, 320)
+    original = Original(window.picture, window.subject)
+
+    def seen(image):
+        return resize(window.bounds.crop(image), Extent.of(window.picture))
+
+    clean, stranger = seen(composite.scene), paste(scene=scene, y=0.6, size=0.2, flip=True, rotation=50)[2][0]
+    changed = clean.clone()
+    changed[:, :90, :90] = 0.9
+    kinds = {
+        None: clean,
+        "subject remains": torch.lerp(clean, window.picture, 0.5 * window.subject),
+        "shadow remains": clean * seen(composite.shadow.over(composite.extent.bounds)),
+        "new object": seen(stranger.render()),
+        "smeared": spread(clean, 1 - blur(dilate(window.subject, 4), 1)),
+        "scene changed": changed,
+    }
+    return {
+        fault: store_pair(pair_folder("style"), number, f"{number:012}", original, output, False)
+        for number, (fault, output) in enumerate(kinds.items(), 1)
+    }
+
+
+def test_the_filter_names_each_fault(removals):
+    kept, sheet = FilterPairs.execute(pairs=tuple(removals.values())).args
+    assert kept == (removals.pop(None),)
+    assert sheet.shape == (1, 458, 1810, 3)
+    for fault, pair in removals.items():
+        with pytest.raises(PairError, match=f"commonest reason is '{fault}' .1 of 1."):
+            FilterPairs.execute(pairs=(pair,))
+
+
+def test_the_artist_overrules(removals):
+    def kept(**inputs):
+        return [pair.number for pair in FilterPairs.execute(pairs=tuple(removals.values()), **inputs).args[0]]
+
+    assert kept(keep="#2; 4 \u2013 5,", reject="1") == [2, 4, 5]
+    assert kept(strictness=0, reject="3-99") == [1, 2]
+    for inputs, message in (
+        ({"keep": "9"}, "numbered 1 to 6"),
+        ({"reject": "two"}, "`reject` has 'two'"),
+        ({"keep": "1-3", "reject": "3"}, "Pair 3 is in both"),
+    ):
+        with pytest.raises(PairError, match=message):
+            kept(**inputs)
+
+
+def test_version_1_pairs_open_and_others_say_why_not():
+    shutil.copytree(PACK / "tests/data/pairs-v1", pair_folder("old"))
+    (pair,) = LoadPairs.execute(name="old").args[0]
+    assert (pair.number, pair.erased(), len(pair.picture("mask"))) == (1, False, 1)
+    assert FilterPairs.execute(pairs=(pair,)).args[0] == (pair,)
+    Image.open(pair.file("input")).resize((99, 99)).convert("RGBA").save(pair.file("input"))  # retouched
+    assert pair.picture("input").shape == pair.picture("target").shape
+    pair.file("removed").write_bytes(b"cut")
+    with pytest.raises(PairError, match=r"removed\.png cannot be read"):
+        FilterPairs.execute(pairs=(pair,))
+    pair.record.write_text(json.dumps({"version": 2}))
+    with pytest.raises(PairError, match="newer Magic Insert"):
+        LoadPairs.execute(name="old")
+
+
+def test_prompts_are_varied_and_a_longer_list_extends_a_shorter():
+    (few, _), (many, seeds) = (PairPrompts.execute(count=count).args for count in (10, 500))
+    assert many[:10] == few
+    assert len(set(many)) == len(set(seeds)) == 500
+    assert all(prompt.startswith("ukiyo-e of") for prompt in PairPrompts.execute(style="ukiyo-e").args[0])
