@@ -48,7 +48,7 @@ def pretrain(model: Any, steps: int) -> None:
         )
         noise = torch.randn(wanted.shape, generator=generator)
         noisy, timestep, target = schedule.noised(wanted, noise, schedule.draw(generator))
-        mask = (resize(window.subject, square) > 0.5).float()[None]
+        mask = (resize(window.alpha, square) > 0.5).float()[None]
         return torch.cat([noisy, mask, given], 1), timestep, texts[removing], target
 
     for step in range(steps):

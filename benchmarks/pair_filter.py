@@ -47,12 +47,12 @@ def removals(
     gloss = Gloss(draw.choice([0, 0, 0.4]))
     composite = cast_shadow(placed(subject, scene, where, draw), light, draw.uniform(0.8, 1.5), gloss, 0)
     window = Window.around(composite, RESOLUTION)
-    original, extent = Original(window.picture, window.subject), Extent.of(window.picture)
+    original, extent = Original(window.picture, window.alpha), Extent.of(window.picture)
 
     def seen(picture: Tensor) -> Tensor:
         return resize(window.bounds.crop(picture), extent)
 
-    clean, figure, (x, y) = seen(scene), original.figure, extent.bounds.centres()
+    clean, figure, (x, y) = seen(scene), original.subject_bounds, extent.bounds.centres()
     shade = seen(composite.shadow.over(composite.extent.bounds))
     hole = blur(dilate(original.mask, 4), 2)
     part = draw.choice([y > figure.top + 0.6 * figure.height, x < figure.left + 0.45 * figure.width])

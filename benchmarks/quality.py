@@ -35,7 +35,7 @@ def cutting(subjects: dict[str, Tensor]) -> None:
 
 def palette_distance(composite: Composite) -> float:
     """The mean CIELAB distance from a subject pixel to the nearest of every 397th pixel of the scene."""
-    rgba = composite.subject.pixels
+    rgba = composite.visible_subject.pixels
     own, palette = (
         rgb_to_lab(rgba[:3])[:, rgba[3] > 0.5].T[::7],
         rgb_to_lab(composite.scene).flatten(1).T[::397],
@@ -50,7 +50,7 @@ def harmonizing(pasted: list[Composite]) -> None:
     centre, spread = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
 
     def identity(composite: Composite) -> Tensor:
-        rgba = composite.subject.pixels
+        rgba = composite.visible_subject.pixels
         square, _ = Photo(rgba[:3], Cutout(rgba, Extent.of(rgba).bounds)).portrait(224)
         return dino(((square - centre) / spread)[None]).pooler_output
 

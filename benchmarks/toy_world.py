@@ -53,7 +53,7 @@ def render(look: str, seed: int) -> Scene:
     where = Placement(draw.uniform(0.45, 0.55), draw.uniform(0.55, 0.62), draw.uniform(0.28, 0.34))
     composite = paste(cutout, quantize(scene), where)
 
-    figure = composite.figure
+    figure = composite.subject_bounds
     centre = (figure.left + figure.right) / 2 - sun * 0.4 * figure.width
     distance = torch.hypot((x - centre) / (0.7 * figure.width), (y - figure.bottom) / (0.27 * figure.height))[
         None

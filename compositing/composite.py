@@ -64,24 +64,24 @@ NO_LIGHT = Layer(NOWHERE, torch.zeros(3, 0, 0), 0)
 
 @dataclass(frozen=True)
 class Composite:
-    """The picture is `scene` multiplied by `shadow`, screened with `light`, under `subject`."""
+    """The picture is `scene` multiplied by `shadow`, screened with `light`, under `visible_subject`."""
 
     scene: Tensor
     cutout: Cutout
     placement: Placement
     foreground: Foreground
-    body: Layer  # RGBA with straight alpha: the subject, as far as it is inside the scene
+    whole_subject: Layer  # RGBA with straight alpha, as far as it is inside the scene
     shadow: Layer = NO_SHADOW
     light: Layer = NO_LIGHT
     earlier: Composite | None = None  # if `scene` is the picture of an earlier insert
 
     @cached_property
-    def subject(self) -> Layer:
-        """The body, less what the foreground hides."""
-        bounds, pixels = self.body.bounds, self.body.pixels
+    def visible_subject(self) -> Layer:
+        """The subject, less what the foreground hides."""
+        bounds, pixels = self.whole_subject.bounds, self.whole_subject.pixels
         hidden = self.foreground.over(bounds)
         if not hidden.any():
-            return self.body
+            return self.whole_subject
         return Layer.of(bounds, torch.cat([pixels[:3], pixels[3:] * (1 - hidden)]), 0)
 
     @property
@@ -89,7 +89,7 @@ class Composite:
         return Extent.of(self.scene)
 
     @property
-    def figure(self) -> Bounds:
+    def subject_bounds(self) -> Bounds:
         """The box round the whole subject, with any part that is outside the scene."""
         return self.placement.bounds(Extent.of(self.cutout.rgba), self.extent)
 
@@ -109,10 +109,10 @@ class Composite:
         """The picture, or one box of it. Pixels that no layer touches are the scene's, bit for bit."""
         bounds = bounds or self.extent.bounds
         picture = bounds.crop(self.scene).clone()
-        used = (self.subject.bounds | self.shadow.bounds | self.light.bounds) & bounds
+        used = (self.visible_subject.bounds | self.shadow.bounds | self.light.bounds) & bounds
         if used.empty:
             return picture
-        scene, subject = used.inside(bounds).crop(picture), self.subject.over(used)
+        scene, subject = used.inside(bounds).crop(picture), self.visible_subject.over(used)
         ground = scene * self.shadow.over(used)
         ground += self.light.over(used) * (1 - ground)
         blended = torch.lerp(ground, subject[:3], subject[3:])
@@ -130,13 +130,13 @@ class Composite:
             layers += [
                 (f"Shadow{suffix}", "multiply", each.shadow),
                 (f"Light{suffix}", "screen", each.light),
-                (f"Subject{suffix}", "normal", each.subject),
+                (f"Subject{suffix}", "normal", each.visible_subject),
             ]
         return [entry for entry in layers if not entry[2].bounds.empty]
 
     def mask(self) -> Tensor:
         """1 on the visible subject, at the scene's size."""
-        return replace(self.subject, pixels=self.subject.pixels[3:]).over(self.extent.bounds)
+        return replace(self.visible_subject, pixels=self.visible_subject.pixels[3:]).over(self.extent.bounds)
 
     def effect_mask(self) -> Tensor:
         """How strongly the shadow and the light change each pixel of the scene."""

@@ -5,7 +5,7 @@ from comfy_api.latest import io
 from ..models.bootstrap.adaptation import adapt
 from ..models.bootstrap.pairs import Pair
 from ..models.insertion.editor import Editor
-from .base import Node, advanced, integer, number, schema, seed, text
+from .base import Menu, Node, advanced, integer, number, schema, seed, text
 from .pairs import PAIRS
 from .training_display import TrainingDisplay, tuning_outputs, tuning_result
 
@@ -14,7 +14,9 @@ class AdaptInsertModel(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertAdaptInsertModel",
             "Adapt Insert Model",
+            Menu.BOOTSTRAP,
             "Trains a LoRA on the filtered pairs, so that the model's shadows suit their style.",
             [
                 io.Model.Input(

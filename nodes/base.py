@@ -1,7 +1,7 @@
 """What every node shares."""
 
-import re
 from collections.abc import Callable
+from enum import Enum
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,6 +15,18 @@ from ..models.host import folders
 from ..models.host.sampling import OWN_SCHEDULER
 
 COMPOSITE = io.Custom("MAGIC_INSERT_COMPOSITE")  # a tuple of Composite, one for each picture of a batch
+
+
+class Menu(Enum):
+    """The submenus of Add Node, by what the artist is doing."""
+
+    FILES = "load and save"
+    PLACE = "select and place"
+    LIGHT = "light and shadow"
+    SUBJECT = "restyle and repose"
+    OBJECT = "paint an object from photos"
+    BOOTSTRAP = "adapt an insert model"
+    EVALUATE = "score"
 
 
 class Node(io.ComfyNode):
@@ -52,10 +64,19 @@ def missing_file(kind: str, name: str | None, check: Callable[[Path], object] = 
     return True
 
 
-def schema(name: str, description: str, inputs: list[Any], outputs: list[Any], **options: Any) -> io.Schema:
-    node_id = "MagicInsert" + re.sub(r"\W", "", name)
+def schema(
+    node_id: str,
+    name: str,
+    menu: Menu,
+    description: str,
+    inputs: list[Any],
+    outputs: list[Any],
+    **options: Any,
+) -> io.Schema:
+    """Saved workflows hold `node_id`, so it never changes. The name and the menu may."""
+    category = f"Magic Insert/{menu.value}"
     return io.Schema(
-        node_id, name, "Magic Insert", inputs=inputs, outputs=outputs, description=description, **options
+        node_id, name, category, inputs=inputs, outputs=outputs, description=description, **options
     )
 
 

@@ -7,7 +7,7 @@ from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
 from ..compositing.lighting import Light, estimate_light
 from ..compositing.shadow import cast_shadow
 from ..compositing.shadow.reflection import Gloss
-from .base import Node, advanced, choice, composite_input, number, picture_outputs, schema, with_preview
+from .base import Menu, Node, advanced, choice, composite_input, number, picture_outputs, schema, with_preview
 from .batches import rendered
 from .previews import preview
 
@@ -16,7 +16,9 @@ class Harmonize(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertHarmonize",
             "Harmonize",
+            Menu.LIGHT,
             "Brings the subject to the scene's colours, light, haze, sharpness and grain. Needs no model.",
             [
                 composite_input(),
@@ -43,7 +45,9 @@ class CastShadow(Node):
         gloss = Gloss()
         return with_preview(
             schema(
+                "MagicInsertCastShadow",
                 "Cast Shadow",
+                Menu.LIGHT,
                 "Stands the subject on the ground, with shadows and a reflection. Needs no model.",
                 [
                     composite_input(),

@@ -6,7 +6,17 @@ from ..compositing.composite import Composite
 from ..models.host.sampling import Sampling
 from ..models.insertion.editor import Editor
 from ..models.insertion.insert import PLAIN_DENOISE, insert
-from .base import Node, composite_input, number, picture_outputs, resolution, sampler_inputs, schema, seed
+from .base import (
+    Menu,
+    Node,
+    composite_input,
+    number,
+    picture_outputs,
+    resolution,
+    sampler_inputs,
+    schema,
+    seed,
+)
 from .batches import rendered
 
 
@@ -14,7 +24,9 @@ class BootstrappedInsert(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertBootstrappedInsert",
             "Bootstrapped Insert",
+            Menu.LIGHT,
             "Has a model paint the subject's shadow and reflection, and keeps only the change in light.",
             [
                 composite_input(),

@@ -7,7 +7,7 @@ from comfy_api.latest import io
 
 from ..compositing.composite import Composite, batch_over
 from ..compositing.psd import save_psd
-from .base import Node, composite_input, number, picture_outputs, schema, text
+from .base import Menu, Node, composite_input, number, picture_outputs, schema, text
 from .batches import image_batch, mask_batch, rendered
 
 HAS_LAYER_EDITOR = hasattr(io, "Layers")
@@ -28,7 +28,9 @@ class SplitLayers(Node):
                 io.Layers.Output(display_name="layers", tooltip="The first picture, for Image Compositor.")
             )
         return schema(
+            "MagicInsertSplitLayers",
             "Split Layers",
+            Menu.FILES,
             "Gives the subject, shadow and light as layers for any paint program.",
             [
                 composite_input(),
@@ -48,7 +50,7 @@ class SplitLayers(Node):
         )
         frame = results[0].extent.bounds
         outputs = [
-            batch_over([each.subject for each in results], frame),
+            batch_over([each.visible_subject for each in results], frame),
             batch_over([each.shadow for each in results], frame),
             batch_over([each.light for each in results], frame),
             mask_batch([each.effect_mask() for each in results]),
@@ -78,7 +80,9 @@ class SaveLayers(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertSaveLayers",
             "Save Layers",
+            Menu.FILES,
             "Saves the scene, shadow, light and subject as one layered PSD file in the output folder.",
             [composite_input(), text("filename_prefix", "magic-insert/layers", "As in Save Image.")],
             [],

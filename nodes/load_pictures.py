@@ -13,7 +13,7 @@ from torch import Tensor
 from ..common.errors import LimitError, MagicInsertError
 from ..common.picture_files import Entry, pictures_in
 from ..compositing.geometry import Extent
-from .base import Node, schema
+from .base import Menu, Node, schema
 from .batches import MAX_LIST, MAX_PIXELS, check_list, check_size
 
 
@@ -49,7 +49,9 @@ class LoadPictures(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertLoadPictures",
             "Load Pictures",
+            Menu.FILES,
             "Loads a folder of pictures of any sizes, with their masks, as lists.",
             [io.String.Input("folder", default="", tooltip="A folder inside ComfyUI's input folder.")],
             [

@@ -13,6 +13,7 @@ from ..models.murestitch.finetune import RECIPES, finetune
 from ..models.murestitch.references import Reference
 from ..models.murestitch.stitch import Patch, box_at, box_round
 from .base import (
+    Menu,
     Node,
     advanced,
     choice,
@@ -64,7 +65,9 @@ class LoadMureStitch(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertLoadMureStitch",
             "Load MureStitch",
+            Menu.OBJECT,
             "Loads the ObjectStitch checkpoint that MureObjectStitch builds on.",
             [
                 io.Combo.Input(
@@ -100,7 +103,9 @@ class MureStitchFinetune(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertMureStitchFinetune",
             "MureStitch Finetune",
+            Menu.OBJECT,
             "Learns an object's details from its photos, and saves the result.",
             [
                 *_shared_inputs(),
@@ -147,7 +152,9 @@ class MureStitchMultiRef(Node):
         }
         return with_preview(
             schema(
+                "MagicInsertMureStitchMultiRef",
                 "MureStitch Multi-Ref",
+                Menu.OBJECT,
                 "Paints an object into a box of the scene from several photos, "
                 "in a pose that suits the scene.",
                 [

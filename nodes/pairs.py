@@ -19,7 +19,19 @@ from ..models.bootstrap.removal import make_pairs
 from ..models.host import progress
 from ..models.host.sampling import Sampling
 from ..models.insertion.editor import Editor
-from .base import Node, advanced, integer, mask_marks, number, resolution, sampler_inputs, schema, seed, text
+from .base import (
+    Menu,
+    Node,
+    advanced,
+    integer,
+    mask_marks,
+    number,
+    resolution,
+    sampler_inputs,
+    schema,
+    seed,
+    text,
+)
 from .batches import MAX_LIST, image_batch, masked_list, naming
 from .load_pictures import stamp
 
@@ -38,7 +50,9 @@ class PairPrompts(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertPairPrompts",
             "Pair Prompts",
+            Menu.BOOTSTRAP,
             "A varied list of prompts for stylised subjects with shadows and reflections.",
             [
                 integer("count", 100, 1, MAX_LIST, "The filter rejects some, and about 50 should be left."),
@@ -63,7 +77,9 @@ class MakePairs(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertMakePairs",
             "Make Pairs",
+            Menu.BOOTSTRAP,
             "Has a model take each subject's shadow away, and stores the pictures with and without it.",
             [
                 io.Model.Input("model", tooltip="An edit or inpainting model."),
@@ -144,7 +160,9 @@ class LoadPairs(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertLoadPairs",
             "Load Pairs",
+            Menu.BOOTSTRAP,
             "All the pairs that Make Pairs has stored under a name, with any retouching.",
             [_name()],
             [PAIRS.Output(display_name="pairs", tooltip="For Filter Pairs.")],
@@ -167,7 +185,9 @@ class FilterPairs(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertFilterPairs",
             "Filter Pairs",
+            Menu.BOOTSTRAP,
             "Rejects failed removals, and shows each pair with its scores so that you can overrule it.",
             [
                 PAIRS.Input("pairs", tooltip="From Make Pairs or Load Pairs."),

@@ -10,7 +10,7 @@ from ..compositing.cutout import Cutout, cut_out
 from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Extent, Placement
 from ..compositing.paste import paste
-from .base import Node, mask_marks, number, picture_outputs, placement_inputs, schema, with_preview
+from .base import Menu, Node, mask_marks, number, picture_outputs, placement_inputs, schema, with_preview
 from .batches import check_size, composites_of, mask_batch, masks, paired, pictures, rendered
 from .previews import preview
 
@@ -24,7 +24,9 @@ class DeshadowPaste(Node):
         image, composite = picture_outputs()
         return with_preview(
             schema(
+                "MagicInsertDeshadowPaste",
                 "Deshadow Paste",
+                Menu.PLACE,
                 "Cuts a subject out, leaves its old shadow behind, and pastes it where you drag it.",
                 [
                     io.Image.Input(

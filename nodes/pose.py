@@ -5,7 +5,7 @@ from ..common.errors import MagicInsertError
 from ..compositing.geometry import Placement
 from ..models.pose.prompts import instruction, pose_in
 from ..models.pose.spot import spot_pictures
-from .base import Node, placement_inputs, placement_outputs, schema, text, with_preview
+from .base import Menu, Node, placement_inputs, placement_outputs, schema, text, with_preview
 from .batches import image_batch, pictures
 from .previews import preview
 
@@ -17,7 +17,9 @@ class SuggestPose(Node):
     def define_schema(cls) -> io.Schema:
         return with_preview(
             schema(
+                "MagicInsertSuggestPose",
                 "Suggest Pose",
+                Menu.SUBJECT,
                 "Prepares the question that asks a vision LLM how the subject should pose at a spot.",
                 [
                     io.Image.Input("scene", tooltip="One picture."),
@@ -55,7 +57,9 @@ class PosePrompt(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertPosePrompt",
             "Pose Prompt",
+            Menu.SUBJECT,
             "Puts the pose from an LLM's reply into the subject's prompt, as plain words.",
             [
                 io.String.Input(

@@ -7,7 +7,7 @@ from ..compositing.cutout.masks import Polarity
 from ..models.catalog import DINOS
 from ..models.scores.metrics import Entry, Texts, installed, score
 from ..models.subject.photos import Photo
-from .base import Node, choice, mask_marks, schema, text
+from .base import Menu, Node, choice, mask_marks, schema, text
 from .batches import masks, paired, pictures
 
 SIDE = 256
@@ -17,7 +17,9 @@ class Score(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertScore",
             "Score",
+            Menu.EVALUATE,
             "Gives the paper's metrics for subject, style and preference, "
             "and how much of the scene is untouched.",
             [

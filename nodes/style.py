@@ -7,7 +7,7 @@ from ..common.errors import MagicInsertError
 from ..models.host import folders
 from ..models.style.injection import BLOCKS, inject_style
 from ..models.style.ip_adapter import Adapter
-from .base import Node, advanced, choice, missing_file, number, schema
+from .base import Menu, Node, advanced, choice, missing_file, number, schema
 from .batches import pictures
 
 
@@ -15,7 +15,9 @@ class StyleInject(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertStyleInject",
             "Style Inject",
+            Menu.SUBJECT,
             "Makes a model paint in the style of a picture, through an IP-Adapter in the UNet's style block.",
             [
                 io.Model.Input("model", tooltip="SDXL or SD1.5, usually from Personalize Subject."),

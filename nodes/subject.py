@@ -10,7 +10,7 @@ from ..models.subject.personalize import Request, check_inputs, personalize
 from ..models.subject.photos import Photo
 from ..models.subject.recipes import RECIPES
 from ..models.subject.trained import Subject
-from .base import Node, advanced, choice, integer, loss_output, mask_marks, number, schema, seed, text
+from .base import Menu, Node, advanced, choice, integer, loss_output, mask_marks, number, schema, seed, text
 from .batches import image_batch, mask_batch, masks, paired, pictures
 from .training_display import TrainingDisplay, loss_preview
 
@@ -35,7 +35,9 @@ class PersonalizeSubject(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertPersonalizeSubject",
             "Personalize Subject",
+            Menu.SUBJECT,
             "Learns a subject from one picture or a few, as a LoRA and two tokens, and saves it.",
             [
                 *_base_inputs(),
@@ -109,7 +111,9 @@ class LoadSubject(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
+            "MagicInsertLoadSubject",
             "Load Subject",
+            Menu.SUBJECT,
             "Applies a subject that Personalize Subject has saved, or a snapshot of its training.",
             [
                 *_base_inputs(),

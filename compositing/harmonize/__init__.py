@@ -18,8 +18,8 @@ def harmonize(composite: Composite, strength: float = DEFAULT_STRENGTH) -> Compo
     """Only the subject changes. `strength` runs from 0, which changes nothing, to 1."""
     if strength == 0:
         return composite
-    bounds = composite.body.bounds.padded(3) & composite.extent.bounds  # room for a softer outline
-    rgba = composite.body.over(bounds).contiguous()
+    bounds = composite.whole_subject.bounds.padded(3) & composite.extent.bounds  # room for a softer outline
+    rgba = composite.whole_subject.over(bounds).contiguous()
     # The whole cut-out, so that the grade does not shift as the subject slides out of the frame.
     whole = unpremultiply(thumbnail(premultiply(composite.cutout.rgba), 48))
     colour = grade(rgba[:3], Swatches.of(whole[:3], whole[3] + 1e-6), _surroundings(composite), strength)
@@ -27,18 +27,18 @@ def harmonize(composite: Composite, strength: float = DEFAULT_STRENGTH) -> Compo
     colour = _local_light(colour, rgba[3:], composite, bounds, strength)
 
     # The ground at the feet is as far from the camera as the subject is, so it is as sharp.
-    figure, reach = composite.body.bounds, min(max(bounds.height // 3, 32), 256)
+    figure, reach = composite.whole_subject.bounds, min(max(bounds.height // 3, 32), 256)
     middle = (figure.left + figure.right) // 2
     feet = Bounds(middle - 2 * reach, figure.bottom - reach, middle + 2 * reach, figure.bottom + reach // 2)
     ground = (feet & composite.extent.bounds).crop(composite.scene)
     rgba = match_finish(torch.cat([colour, rgba[3:]]), ground, strength)
     rgba[:3] *= rgba[3:] > 0
-    return replace(composite, body=Layer.of(bounds, rgba, 0))
+    return replace(composite, whole_subject=Layer.of(bounds, rgba, 0))
 
 
 def _surroundings(composite: Composite) -> Swatches:
     """The scene's colours, counting most those near the subject."""
-    figure, extent = composite.body.bounds, composite.extent
+    figure, extent = composite.whole_subject.bounds, composite.extent
     # Single pixels, since averaging would invent colours that the scene does not have.
     x, y = Extent(48, 48).bounds.centres()
     x, y = (x * extent.width / 48).long(), (y * extent.height / 48).long()
@@ -80,7 +80,9 @@ def _local_light(
     average = (faced * cover).sum((1, 2), keepdim=True) / cover.sum().clamp(min=1e-6)
     gain = (faced / average.clamp(min=0.08)).clamp(0.5, 1.8) ** (0.5 * strength)
     # Less of the sky reaches what is close to the ground.
-    gain *= 1 - 0.22 * strength * ramp((composite.figure.bottom - y) / composite.figure.height, 0.2, 0)
+    gain *= 1 - 0.22 * strength * ramp(
+        (composite.subject_bounds.bottom - y) / composite.subject_bounds.height, 0.2, 0
+    )
     colour = colour * resize(gain, bounds.extent)
 
     behind = resize(scene_at(x, y, 0.02), bounds.extent)

@@ -53,7 +53,7 @@ def cast_shadow(
     composite: Composite, light: Light, strength: float = 1.0, gloss: Gloss | None = None, lift: float = 0.0
 ) -> Composite:
     """New effect layers. `lift` is the gap under a flying subject, as a fraction of its height."""
-    figure, scene = composite.figure, composite.extent
+    figure, scene = composite.subject_bounds, composite.extent
     zoom = min(1.0, WORKING_SIDE / max(figure.extent))
     box = figure.scaled(zoom)
     alpha = warp(composite.cutout.rgba[3:], composite.placement, scene, box, zoom).clamp_(0, 1)
@@ -133,7 +133,7 @@ def _cover(stage: _Stage, light: Light, size: float, gap: float) -> Tensor:
 
 def _density(composite: Composite, floor: float) -> Tensor:
     """Per channel, minus the log of the light left in one full shadow, read from the scene's own darks."""
-    figure, scene = composite.figure, composite.extent
+    figure, scene = composite.subject_bounds, composite.extent
     floor = min(max(floor, 1), scene.height)
     side = max(figure.extent)
     near = Bounds.enclosing(figure.left - side, floor - 0.6 * side, figure.right + side, floor + 0.4 * side)

@@ -21,7 +21,7 @@ class Gloss:
 
 def reflect(composite: Composite, bounds: Bounds, floor: Tensor, gloss: Gloss) -> tuple[Tensor, Tensor]:
     """Multiply and screen layers over `bounds`. `floor` is the ground's row under each of its columns."""
-    subject, size = composite.body, composite.figure.height
+    subject, size = composite.whole_subject, composite.subject_bounds.height
     dimming, glow = torch.ones(3, bounds.height, bounds.width), torch.zeros(3, bounds.height, bounds.width)
     area = Bounds(subject.bounds.left, int(floor.min()), subject.bounds.right, bounds.bottom)
     area = area.padded(0.15 * size) & bounds

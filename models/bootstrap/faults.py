@@ -42,7 +42,7 @@ def measure(original: Original, removed: Tensor) -> dict[str, float]:
     before, after, mask, ground = (
         resize(p, extent) for p in (original.picture, removed, original.mask, original.ground)
     )
-    side = max(original.figure.extent) * SIDE / max(whole)
+    side = max(original.subject_bounds.extent) * SIDE / max(whole)
     pixel = max(1.0, SIDE / max(whole))  # nothing finer than the picture's own pixels is detail
     hole = mask >= 0.5 * mask.max()
     near = dilate(mask > 0.05, round(2 * pixel))

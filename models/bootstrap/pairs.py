@@ -35,18 +35,18 @@ class Original:
     def of(picture: Tensor, alpha: Tensor, resolution: int) -> Original:
         bounds, extent = frame_around(Bounds.around(alpha > 0.5), Extent.of(picture), resolution)
         result = Original(*(resize(quantize(bounds.crop(p)), extent) for p in (picture[:3], alpha)))
-        if result.figure.empty:
+        if result.subject_bounds.empty:
             raise NoSubjectError("the mask has only specks")
         return result
 
     @cached_property
-    def figure(self) -> Bounds:
+    def subject_bounds(self) -> Bounds:
         return Bounds.around(self.mask > 0.5)
 
     @cached_property
     def ground(self) -> Tensor:
         extent = Extent.of(self.mask)
-        return ground_around(self.figure, extent.bounds, extent)
+        return ground_around(self.subject_bounds, extent.bounds, extent)
 
     def for_removal(self, *, erase: bool) -> tuple[Tensor, Tensor]:
         """The picture and mask that a model is shown. Ordinary inpainting needs the hole made grey."""

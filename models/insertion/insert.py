@@ -29,8 +29,8 @@ def insert(
     window = Window.around(composite if plain else composite.without_effects(), resolution)
     start = free = None
     if plain:  # it sees nothing but its start, so all that should stay is held
-        free = torch.where(window.subject < 0.98, window.ground > 0, relight > 0).float()
+        free = torch.where(window.alpha < 0.98, window.ground > 0, relight > 0).float()
     elif settings.denoise < 1:
         start = Window.around(composite, resolution).picture
-    output = editor.edit(window.picture, window.subject, positive, negative, settings, start, free)
+    output = editor.edit(window.picture, window.alpha, positive, negative, settings, start, free)
     return window.relit(output, relight)

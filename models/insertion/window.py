@@ -41,15 +41,15 @@ class Window:
     composite: Composite
     bounds: Bounds
     picture: Tensor
-    subject: Tensor  # alpha
+    alpha: Tensor  # of the subject
     ground: Tensor  # 1 where a shadow or reflection may fall; it fades out before the crop ends
 
     @staticmethod
     def around(composite: Composite, resolution: int) -> Window:
-        figure = composite.figure & composite.extent.bounds
+        figure = composite.subject_bounds & composite.extent.bounds
         bounds, extent = frame_around(figure, composite.extent, resolution)
         picture, alpha = (
-            resize(p, extent) for p in (composite.render(bounds), composite.subject.over(bounds)[3:])
+            resize(p, extent) for p in (composite.render(bounds), composite.visible_subject.over(bounds)[3:])
         )
         return Window(composite, bounds, picture, alpha, ground_around(figure, bounds, extent))
 
@@ -59,9 +59,9 @@ class Window:
         Only a smooth gain comes back, so the scene keeps its own detail under a shadow. The subject
         takes the share `relight` of its own change.
         """
-        output = align(output, self.picture, self.ground, self.subject)
+        output = align(output, self.picture, self.ground, self.alpha)
         # Under the subject's edge the gain is filled in from the ground beside it.
-        clear = 1.001 - dilate(self.subject, 1).clamp(max=1)
+        clear = 1.001 - dilate(self.alpha, 1).clamp(max=1)
         sigma = max(output.shape[1:]) / 700
         sums = blur(torch.cat([self.picture * clear, output * clear, clear]), sigma)
         before, after = sums[:3] / sums[6:], sums[3:6] / sums[6:]
@@ -70,11 +70,11 @@ class Window:
         )
         changed = Bounds.around((gain != 1).any(0))
         result = self.composite if changed.empty else self._with_gain(gain.clamp(min=0), before, changed)
-        return replace(result, body=self._relit_body(output, relight)) if relight else result
+        return replace(result, whole_subject=self._relit_body(output, relight)) if relight else result
 
     def _relit_body(self, output: Tensor, strength: float) -> Layer:
-        body, (width, height) = self.composite.body, Extent.of(output)
-        inside = self.subject**4 + 1e-5  # its soft edge is part ground
+        body, (width, height) = self.composite.whole_subject, Extent.of(output)
+        inside = self.alpha**4 + 1e-5  # its soft edge is part ground
         sums = blur(
             torch.cat([self.picture, output.clamp(0, 1), torch.ones_like(inside)]) * inside, width / 80
         )

@@ -28,8 +28,8 @@ def disc(colours):
 
 
 def core(composite):
-    height, width = composite.subject.pixels.shape[1:]
-    return composite.subject.pixels[:3, height // 4 : -height // 4, width // 4 : -width // 4]
+    height, width = composite.visible_subject.pixels.shape[1:]
+    return composite.visible_subject.pixels[:3, height // 4 : -height // 4, width // 4 : -width // 4]
 
 
 def test_full_strength_reaches_the_authors_palette_distance(subjectplop):
@@ -77,7 +77,7 @@ def test_grain_and_softness_follow_the_scene():
 
     checks = ((torch.arange(800) // 50 + torch.arange(800)[:, None] // 50) % 2).float().expand(3, -1, -1)
     crisp, soft = (
-        harmonized(batch(figure(512)), batch(s), size=0.8).subject.pixels[3].diff().abs().max()
+        harmonized(batch(figure(512)), batch(s), size=0.8).visible_subject.pixels[3].diff().abs().max()
         for s in (checks, blur(checks, 4))
     )
     assert soft < 0.7 * crisp

@@ -58,7 +58,7 @@ def test_rotation_keeps_the_area_inside_its_box(seed):
 
 def test_rotation_is_clockwise_and_flip_mirrors():
     assert Bounds.around(paste(x=0.5, y=0.5, size=0.4, rotation=90)[1] > 0.5).left >= 200
-    plain, flipped = (paste(flip=flip)[2][0].subject.pixels for flip in (False, True))
+    plain, flipped = (paste(flip=flip)[2][0].visible_subject.pixels for flip in (False, True))
     assert torch.equal(flipped, plain.flip(-1))
 
 

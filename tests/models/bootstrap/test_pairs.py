@@ -84,7 +84,7 @@ def removals():
         1
     ]
     window = Window.around(composite, 320)
-    original = Original(window.picture, window.subject)
+    original = Original(window.picture, window.alpha)
 
     def seen(image):
         return resize(window.bounds.crop(image), Extent.of(window.picture))
@@ -94,10 +94,10 @@ def removals():
     changed[:, :90, :90] = 0.9
     kinds = {
         None: clean,
-        "subject remains": torch.lerp(clean, window.picture, 0.5 * window.subject),
+        "subject remains": torch.lerp(clean, window.picture, 0.5 * window.alpha),
         "shadow remains": clean * seen(composite.shadow.over(composite.extent.bounds)),
         "new object": seen(stranger.render()),
-        "smeared": spread(clean, 1 - blur(dilate(window.subject, 4), 1)),
+        "smeared": spread(clean, 1 - blur(dilate(window.alpha, 4), 1)),
         "scene changed": changed,
     }
     return {

@@ -71,7 +71,7 @@ def test_a_known_effect_comes_back_through_drift_shift_and_noise(towards):
     assert (found - wanted).abs()[:, patch[0] > 0.02].mean() < 2 / 255
     far = torch.hypot((x - 360) / 125, (y - 365) / 65) > 1
     assert torch.equal(found[:, far], composite.render()[:, far])
-    assert result.body is composite.body
+    assert result.whole_subject is composite.whole_subject
     unused = result.shadow if towards else result.light
     assert (unused.over(composite.extent.bounds) - unused.blank).abs().max() < 0.06
 
@@ -94,17 +94,17 @@ def test_an_effect_never_ends_at_the_crop():
     darkness = 1 - window.relit(output).shadow.over(composite.extent.bounds)
     assert darkness.max() > 0.5
     assert darkness[:, :, : window.bounds.left + 2].max() == 0
-    assert darkness[:, :, : composite.figure.left - 8].diff().abs().max() < 0.04
+    assert darkness[:, :, : composite.subject_bounds.left - 8].diff().abs().max() < 0.04
 
 
 def test_relight_gives_the_subject_its_share_of_the_change():
     window = Window.around(composite := composite_in(textured()), 256)
-    output = window.picture * (1 - 0.4 * window.subject)
-    solid = composite.body.pixels[3] == 1
+    output = window.picture * (1 - 0.4 * window.alpha)
+    solid = composite.whole_subject.pixels[3] == 1
     for relight, gain in ((0, 1), (0.5, 0.6**0.5), (1, 0.6)):
-        body = window.relit(output, relight).body
-        assert torch.equal(body.pixels[3], composite.body.pixels[3])
-        assert (body.pixels[:3] - gain * composite.body.pixels[:3])[:, solid].abs().mean() < 0.015
+        body = window.relit(output, relight).whole_subject
+        assert torch.equal(body.pixels[3], composite.whole_subject.pixels[3])
+        assert (body.pixels[:3] - gain * composite.whole_subject.pixels[:3])[:, solid].abs().mean() < 0.015
 
 
 @pytest.mark.parametrize("family", ["sdxl", "sd15", "inpainting", "flux2", "kontext", "qwen"])
@@ -115,7 +115,7 @@ def test_a_real_pass_changes_only_the_ground(family):
     output = clip and probe(inputs["model"], clip)
     image, (result,) = BootstrappedInsert.execute(composite=(composite,), **inputs).args
     again = BootstrappedInsert.execute(composite=(composite,), **inputs).args[0]
-    same = (composite.mask() == 1) | (torch.arange(560)[:, None] < composite.figure.top)
+    same = (composite.mask() == 1) | (torch.arange(560)[:, None] < composite.subject_bounds.top)
     assert torch.equal(image[same], batch(composite.render())[same])
     assert torch.equal(image, again)
     assert torch.equal(image, batch(result.render()))
@@ -145,7 +145,7 @@ def test_the_model_is_shown_the_shadowless_composite(family):
         assert torch.allclose(sigmas, Flux2Scheduler.execute(4, *Extent.of(window.picture)).args[0][:-1])
     else:
         assert torch.allclose(given["c_concat"][:, 1:], wanted, atol=1e-4)
-        assert torch.equal(given["c_concat"][0, :1] == 1, max_pool2d(window.subject, 8) > 0.5)
+        assert torch.equal(given["c_concat"][0, :1] == 1, max_pool2d(window.alpha, 8) > 0.5)
         assert sigmas[0] > 14
 
 
