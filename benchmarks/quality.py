@@ -19,7 +19,9 @@ from ..compositing.images import to_pil
 from ..compositing.lighting import estimate_light
 from ..compositing.paste import paste
 from ..compositing.shadow import cast_shadow
+from ..models.catalog import DINO
 from ..models.subject.photos import Photo
+from ..tools import pretrained
 from ..tools.rendered import render_scene
 from ..tools.staged import BACKDROPS, stage
 from .common import listed, load, parser_with_data
@@ -46,7 +48,7 @@ def palette_distance(composite: Composite) -> float:
 def harmonizing(pasted: list[Composite]) -> None:
     from transformers import AutoModel
 
-    dino = AutoModel.from_pretrained("facebook/dinov2-small")
+    dino = AutoModel.from_pretrained(pretrained.fetch(DINO))
     centre, spread = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
 
     def identity(composite: Composite) -> Tensor:

@@ -3,13 +3,11 @@
 import argparse
 import os
 import re
-import shutil
 import sys
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..models.catalog import INSTALLER, ModelFile, fetch_command
+from ..models.catalog import DINO, INSTALLER, SAM, ModelFile, fetch_command, size_text
 from . import workflows
 
 PACKAGES = ("diffusers", "peft", "psd_tools")
@@ -19,7 +17,7 @@ NEWER_HOST = (0, 33)
 def main() -> None:
     parser = argparse.ArgumentParser(prog="install.py", description=__doc__)
     parser.add_argument(
-        "--models", nargs="+", metavar="WORKFLOW", default=[], help="or `scores`, or one file's name"
+        "--models", nargs="+", metavar="WORKFLOW", default=[], help="or `scores`, or one model's name"
     )
     parser.add_argument("--comfyui", type=Path, help="ComfyUI's folder, if the pack is not inside it")
     parser.add_argument("--base-directory", type=Path, help="if you start ComfyUI with this option")
@@ -59,24 +57,23 @@ def _read_folders(root: Path, base: Path | None, configs: list[str]) -> None:
         load_extra_path_config(config)
 
 
-def _missing(files: Sequence[ModelFile]) -> list[ModelFile]:
-    from ..models.host import folders
-
-    for file in files:
-        folders.register(file.folder)
-    return [file for file in files if not folders.find(file.folder, file.name)]
+def readiness(files: list[ModelFile], missing: list[ModelFile], old_host: bool) -> str:
+    listed = ", ".join(dict.fromkeys(file.name.partition("/")[0] for file in missing))
+    size = size_text(sum(file.gigabytes for file in missing))
+    lacks = [f"about {size}: {listed}"] if missing else []
+    if old_host and any(file.newer_host for file in files):
+        lacks.insert(0, f"a newer ComfyUI (it is tested on {NEWER_HOST[0]}.{NEWER_HOST[1]})")
+    elif missing and set(missing) <= {*SAM, *DINO}:
+        return f"runs on plain backdrops, but needs {size} for photos: {listed}"
+    return "needs " + ", and ".join(lacks) if lacks else "ready"
 
 
 def _report(root: Path, offered: dict[str, list[ModelFile]]) -> None:
+    from ..models.host import folders
+
     version = re.findall(r'"(\d+)\.(\d+)', (root / "comfyui_version.py").read_text("utf-8"))[0]
     for name, files in offered.items():
-        missing, lacks = _missing(files), []
-        if tuple(map(int, version)) < NEWER_HOST and any(file.newer_host for file in files):
-            lacks.append(f"a newer ComfyUI (it is tested on {NEWER_HOST[0]}.{NEWER_HOST[1]})")
-        if missing:
-            listed = ", ".join(dict.fromkeys(file.name.partition("/")[0] for file in missing))
-            lacks.append(f"about {sum(file.gigabytes for file in missing):.1f} GB: {listed}")
-        print(f"{name:21}" + ("needs " + ", and ".join(lacks) if lacks else "ready"))
+        print(f"{name:21}{readiness(files, folders.missing(files), tuple(map(int, version)) < NEWER_HOST)}")
     if absent := [package for package in PACKAGES if not find_spec(package)]:
         command = f'"{sys.executable}" -m pip install -r "{INSTALLER.with_name("requirements.txt")}"'
         print(f"\nThis Python lacks {', '.join(absent)}. Run: {command}")
@@ -85,45 +82,31 @@ def _report(root: Path, offered: dict[str, list[ModelFile]]) -> None:
 
 def _download(files: list[ModelFile]) -> str | None:
     """Returns what went wrong, if anything. One refused file does not hold up the others."""
-    from ..models.host import folders
-    from .download import Download
+    from tqdm import tqdm
 
-    missing, queue, failures = _missing(files), {}, []
+    from ..models.download import Download, DownloadError
+    from ..models.host import folders
+
+    missing, queue, failures = folders.missing(files), [], []
     for file in files:
         state = "already there"
         if file in missing:
             try:
-                queue[file] = Download.of(file, folders.home(file.folder) / file.name)
-                state = f"{queue[file].size / 1e9:.2f} GB"
-            except Exception as error:  # the hub's HTTP library, and so its errors, change between releases
-                failures.append(_failure(file, error))
+                queue.append(Download.of(file, folders.home(file.folder) / file.name))
+                state = f"{queue[-1].size / 1e9:.2f} GB"
+            except DownloadError as error:
+                failures.append(str(error))
                 state = "unavailable"
         print(f"{state:>14}  {file.name}  (licence: {file.licence}; from {file.repository})", flush=True)
-    for file, download in queue.items():
+    for download in queue:
         try:
-            download.target.parent.mkdir(parents=True, exist_ok=True)
-            if download.size - download.done > shutil.disk_usage(download.target.parent).free:
-                raise OSError("there is not enough free space")
-            download.fetch()
+            with tqdm(total=download.size, initial=download.done, unit="B", unit_scale=True) as bar:
+                download.fetch(lambda done: bar.update(done - bar.n))
             print(f"Saved {download.target}")
         except KeyboardInterrupt:
             return "Stopped. Run the same command to go on."
-        except Exception as error:
-            failures.append(_failure(file, error))
-    return (
-        "\n".join([*failures, "Run the same command to go on. What has arrived is kept."])
-        if failures
-        else None
-    )
-
-
-def _failure(file: ModelFile, error: Exception) -> str:
-    if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
-        return (
-            f"{file.name}: the hub refused it. Accept any licence at "
-            f"https://huggingface.co/{file.repository}, "
-            "and set HF_TOKEN to your access token."
-        )
-    return (
-        f"{file.name}: {str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__}"
-    )
+        except DownloadError as error:
+            failures.append(str(error))
+    if failures:
+        return "\n".join([*failures, "Run the same command to go on. What has arrived is kept."])
+    return None

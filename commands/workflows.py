@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..models.catalog import DINOS, FILES, SCORERS, ModelFile
+from ..models.catalog import DINOS, MODELS, NODE_MODELS, SCORERS, ModelFile
 
 Prompt = dict[str, Any]
 FOLDER = Path(__file__).parents[1] / "workflows" / "api"
@@ -21,15 +21,14 @@ def api_workflow(name: str) -> Prompt:
 
 def files_of(prompt: Prompt) -> list[ModelFile]:
     values = [value for node in prompt.values() for value in node["inputs"].values()]
-    return [file for name, file in FILES.items() if name in values]
+    values += [name for node in prompt.values() for name in NODE_MODELS.get(node["class_type"], ())]
+    return [file for name, files in MODELS.items() if name in values for file in files]
 
 
 def downloads() -> dict[str, list[ModelFile]]:
     """Whatever `--models` can name."""
     scores = [file for name, files in SCORERS.items() if name not in DINOS[1:] for file in files]
-    single = {name: [file] for name, file in FILES.items()} | {
-        name: list(each) for name, each in SCORERS.items()
-    }
+    single = {name: list(files) for name, files in MODELS.items()}
     return {name: files_of(api_workflow(name)) for name in names()} | {"scores": scores} | single
 
 

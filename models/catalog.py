@@ -2,10 +2,12 @@
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 INSTALLER = Path(__file__).absolute().parents[1] / "install.py"
 SCORE_FOLDER = "magic_insert_scores"
+SELECTION_FOLDER = "magic_insert_selection"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class ModelFile:
 
 def fetch_command(what: str) -> str:
     return f'"{sys.executable}" "{INSTALLER}" --models {what}'
+
+
+def size_text(gigabytes: float) -> str:
+    return f"{gigabytes:.1f} GB" if gigabytes >= 1 else f"{gigabytes * 1000:.0f} MB"
 
 
 APACHE, RAIL = "Apache-2.0", "OpenRAIL++"
@@ -96,22 +102,30 @@ FILES = {
 }  # fmt: skip
 
 
-def _scorer(repository: str, licence: str, gigabytes: float, *paths: str) -> tuple[ModelFile, ...]:
+def _several(
+    folder: str, repository: str, licence: str, gigabytes: float, *paths: str
+) -> tuple[ModelFile, ...]:
     """A folder of files. The first holds the weights, and the rest are small."""
     name = repository.partition("/")[2]
     return tuple(
-        ModelFile(SCORE_FOLDER, repository, path, gigabytes * (path == paths[0]), licence, f"{name}/{path}")
+        ModelFile(folder, repository, path, gigabytes * (path == paths[0]), licence, f"{name}/{path}")
         for path in paths
     )
 
 
+SAM = _several(
+    SELECTION_FOLDER, "facebook/sam2.1-hiera-tiny", APACHE, 0.156, "model.safetensors", "config.json"
+)
+DINO = _several(SCORE_FOLDER, "facebook/dinov2-small", APACHE, 0.088, "model.safetensors", "config.json")
+
+_scorer = partial(_several, SCORE_FOLDER)
 _BERT_WORDS = ModelFile(
     SCORE_FOLDER, "google-bert/bert-base-uncased", "vocab.txt", 0, APACHE, "ImageReward/vocab.txt"
 )
 DINOS = ["dino-vits16", "dinov2-small"]  # the first is the paper's
 SCORERS = {
     "dino-vits16": _scorer("facebook/dino-vits16", APACHE, 0.1, "pytorch_model.bin", "config.json"),
-    "dinov2-small": _scorer("facebook/dinov2-small", APACHE, 0.1, "model.safetensors", "config.json"),
+    "dinov2-small": DINO,
     "clip-vit-base-patch32": _scorer(
         "openai/clip-vit-base-patch32",
         "MIT",
@@ -123,4 +137,13 @@ SCORERS = {
     ),
     "CSD-ViT-L": _scorer("tomg-group-umd/CSD-ViT-L", "CC-BY-4.0", 2.4, "pytorch_model.bin"),
     "ImageReward": (*_scorer("THUDM/ImageReward", APACHE, 1.8, "ImageReward.pt"), _BERT_WORDS),
+}
+
+# Each model's files, by the name that `install.py --models` and a node's widget give it.
+MODELS = {name: (file,) for name, file in FILES.items()} | {"sam2.1-hiera-tiny": SAM} | SCORERS
+# The models that a node loads with no widget to name them.
+NODE_MODELS = {
+    "MagicInsertSelectSubject": ("sam2.1-hiera-tiny", "dinov2-small"),
+    "MagicInsertSelectForeground": ("sam2.1-hiera-tiny",),
+    "MagicInsertScore": tuple(name for name in SCORERS if name not in DINOS),
 }

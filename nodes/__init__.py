@@ -8,7 +8,7 @@ import folder_paths
 from comfy_api.latest import ComfyExtension, io
 
 from ..common.files import atomic
-from ..models.catalog import SCORE_FOLDER
+from ..models.catalog import SCORE_FOLDER, SELECTION_FOLDER
 from ..models.host import folders
 from . import routes
 from .adapt import AdaptInsertModel
@@ -55,6 +55,7 @@ class MagicInsert(ComfyExtension):
         # Not in `on_load`, which older hosts never call.
         folders.register("ipadapter")
         folders.register(SCORE_FOLDER)
+        folders.register(SELECTION_FOLDER)
         routes.register()
         # The example workflows open with these, and LoadImage reads only from the input folder.
         for sample in SAMPLES.rglob("*.*"):

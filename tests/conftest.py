@@ -12,13 +12,24 @@ def data_folders(tmp_path, monkeypatch):
     """No test in this process reads or writes the host's own folders."""
     import folder_paths
 
-    for kind in ("loras", "embeddings", "ipadapter", "magic_insert_scores"):
+    for kind in ("loras", "embeddings", "ipadapter", "magic_insert_scores", "magic_insert_selection"):
         (tmp_path / kind).mkdir()
         entry = ([str(tmp_path / kind)], folder_paths.supported_pt_extensions)
         monkeypatch.setitem(folder_paths.folder_names_and_paths, kind, entry)
     monkeypatch.setattr(folder_paths, "filename_list_cache", {})
     for kind in ("input", "output", "temp"):
         monkeypatch.setattr(folder_paths, f"{kind}_directory", str(tmp_path / kind))
+
+
+@pytest.fixture
+def pretrained(data_folders):
+    """Nodes that run in this process find the real SAM and DINOv2."""
+    import folder_paths
+
+    from magic_insert.tools.pretrained import model_folders
+
+    for kind, folder in model_folders().items():
+        folder_paths.add_model_folder_path(kind, str(folder))
 
 
 @pytest.fixture(scope="session")

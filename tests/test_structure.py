@@ -34,7 +34,10 @@ RULES = {
     "models/training": ((*BELOW_FEATURES, "/models/host"), HOST),
     "models": (("/common", "/compositing"), HOST),
     "nodes": (("/common", "/compositing", "/models"), set()),
-    "commands": (("/common", "/models/catalog", "/models/host/folders"), {"torch", "nodes"}),
+    "commands": (
+        ("/common", "/models/catalog", "/models/download", "/models/host/folders"),
+        {"torch", "nodes"},
+    ),
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..commands.workflows import files_of
-from ..models.catalog import FILES, SCORERS, ModelFile
+from ..models.catalog import MODELS, ModelFile, size_text
 from .comfyui import PACK
 from .graph import Graph
 from .live_server import serve
@@ -31,17 +31,19 @@ def files(definitions: dict[str, Any]) -> dict[Path, str]:
 def _tables(needs: dict[str, list[ModelFile]]) -> str:
     def row(file: ModelFile, name: str) -> str:
         return (
-            f"| `{file.folder}/{name}` | [{file.repository}]({file.url}) | {file.gigabytes} | "
+            f"| `{file.folder}/{name}` | [{file.repository}]({file.url}) | {size_text(file.gigabytes)} | "
             f"{file.licence} |"
         )
 
-    lines = ["", "## Files", "", "| Under `models/` | From | GB | Licence |", "|---|---|---|---|"]
-    lines += [row(file, name) for name, file in FILES.items()]
-    lines += [row(group[0], f"{name}/") for name, group in SCORERS.items()]
-    lines += ["", "## What each workflow needs", "", "| Workflow | GB | Files |", "|---|---|---|"]
+    lines = ["", "## Files", "", "| Under `models/` | From | Size | Licence |", "|---|---|---|---|"]
+    lines += [row(group[0], name + "/" * ("/" in group[0].name)) for name, group in MODELS.items()]
+    lines += ["", "## What each workflow needs", "", "| Workflow | Size | Models |", "|---|---|---|"]
     for name, listed in needs.items():
-        stems = ", ".join(Path(file.name).stem for file in listed) or "none"
-        lines.append(f"| `{name}` | {sum(file.gigabytes for file in listed):.0f} | {stems} |")
+        stems = ", ".join(
+            dict.fromkeys(Path(file.name).parent.name or Path(file.name).stem for file in listed)
+        )
+        size = size_text(sum(file.gigabytes for file in listed))
+        lines.append(f"| `{name}` | {size} | {stems or 'none'} |")
     return "\n".join(lines) + "\n"
 
 

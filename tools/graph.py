@@ -152,9 +152,9 @@ def _ui_node(node: Node) -> dict[str, Any]:
             *["fixed"] * bool(options.get("control_after_generate")),
             *["image"] * ("image_upload" in options),
         ]
-    files = [
-        FILES[value] for value in node.values().values() if value in FILES and value.endswith(".safetensors")
-    ]
+    # ComfyUI's own links take only safetensors, and the browser saves each under the hub's name for it.
+    named = [FILES[value] for value in node.values().values() if value in FILES]
+    files = [file for file in named if file.name.endswith(".safetensors") and not file.rename]
     properties: dict[str, Any] = {"Node name for S&R": node.kind}
     if files:
         properties["models"] = [

@@ -1,11 +1,12 @@
 """ComfyUI's model folders, with those of `extra_model_paths.yaml`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import folder_paths
 
 from ...common.errors import ModelFileError
-from ..catalog import FILES, fetch_command
+from ..catalog import MODELS, ModelFile, fetch_command
 
 
 def register(kind: str) -> None:
@@ -34,8 +35,15 @@ def find(kind: str, name: str) -> Path | None:
     return Path(path) if path else None
 
 
+def missing(files: Sequence[ModelFile]) -> list[ModelFile]:
+    for file in files:
+        register(file.folder)  # an old host does not know every folder
+    return [file for file in files if not find(file.folder, file.name)]
+
+
 def locate(kind: str, name: str) -> Path:
     if path := find(kind, name):
         return path
-    remedy = f" Fetch it with: {fetch_command(name)}" if name in FILES else ""
+    model = name.partition("/")[0]
+    remedy = f" Fetch it with: {fetch_command(model)}" if model in MODELS else ""
     raise ModelFileError(f"{name} is not in {home(kind)}.{remedy}")

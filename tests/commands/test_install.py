@@ -13,13 +13,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from magic_insert.commands.workflows import api_workflow, downloads, inputs_of
+from magic_insert.commands.install import readiness
+from magic_insert.commands.workflows import api_workflow, downloads, files_of, inputs_of
 from magic_insert.models import catalog
 from magic_insert.tools.comfyui import PACK, find_root
 from magic_insert.tools.live_server import serve
 from serving import picture_from, pixels
 
 CONTENT = random.Random(0).randbytes(24 << 20)  # over two of the client's chunks
+KLEIN = [file.name for file in (catalog.KLEIN, catalog.KLEIN_TEXT, catalog.KLEIN_VAE)]
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -82,9 +84,31 @@ def test_with_no_arguments_it_only_reports(install, hub, tmp_path):
     code, text = install()
     assert (code, hub.starts, list(tmp_path.glob("models"))) == (0, [], [])
     lines = dict(line.split(None, 1) for line in text.splitlines() if line)
-    assert lines["instant"] == "ready"
-    assert lines["murestitch"] == "needs about 5.2 GB: ObjectStitch.pth"
+    assert lines["instant"].startswith(("ready", "runs on plain backdrops"))
+    assert lines["murestitch"].startswith("needs about 5.")
+    assert "ObjectStitch.pth" in lines["murestitch"]
     assert install("--models", "murestich")[0] == 2
+
+
+def test_selection_is_needed_by_node_class_and_only_for_photos():
+    def files(*kinds):
+        return files_of({kind: {"class_type": f"MagicInsert{kind}", "inputs": {}} for kind in kinds})
+
+    assert files("SelectForeground") == [*catalog.SAM]
+    both = files("SelectForeground", "SelectSubject")
+    assert both == [*catalog.SAM, *catalog.DINO]
+    assert readiness(both, [], old_host=True) == "ready"
+    assert readiness(both, both, old_host=True) == (
+        "runs on plain backdrops, but needs 244 MB for photos: sam2.1-hiera-tiny, dinov2-small"
+    )
+    assert readiness(more := [catalog.SDXL, *both], more, old_host=True).startswith("needs about 7.1 GB")
+    assert readiness([catalog.DEPTH, *both], both, old_host=True).startswith("needs a newer ComfyUI")
+
+
+def test_sam_is_fetched_by_its_name(install, tmp_path):
+    assert install("--models", "sam2.1-hiera-tiny")[0] == 0
+    folder = tmp_path / "models/magic_insert_selection/sam2.1-hiera-tiny"
+    assert {path.name for path in folder.iterdir()} == {"model.safetensors", "config.json"}
 
 
 def test_files_go_to_the_users_folders_once(install, hub, tmp_path):
@@ -93,7 +117,7 @@ def test_files_go_to_the_users_folders_once(install, hub, tmp_path):
     (tmp_path / "paths.yaml").write_text(
         "a:\n  base_path: big disk\n  is_default: true\n  vae: vae\n  text_encoders: text"
     )
-    arguments = ("--models", "generated-shadow", "--extra-model-paths-config", tmp_path / "paths.yaml")
+    arguments = ("--models", *KLEIN, "--extra-model-paths-config", tmp_path / "paths.yaml")
     code, text = install(*arguments)
     assert code == 0
     assert f"0.03 GB  {catalog.KLEIN.name}  (licence: Apache-2.0" in text
@@ -105,9 +129,9 @@ def test_files_go_to_the_users_folders_once(install, hub, tmp_path):
 
 def test_a_cut_connection_resumes_in_the_same_run_or_the_next(install, hub, tmp_path):
     hub.faults["ObjectStitch.pth"], target = ["cut", "gone"], tmp_path / "models/checkpoints/ObjectStitch.pth"
-    code, text = install("--models", "murestitch")
+    code, text = install("--models", "ObjectStitch.pth")
     assert (code, target.exists(), "Traceback" in text) == (1, False, False)
-    assert install("--models", "murestitch")[0] == 0
+    assert install("--models", "ObjectStitch.pth")[0] == 0
     assert hub.starts[0] == 0 < hub.starts[1] == hub.starts[2]
     assert target.read_bytes() == CONTENT
     assert list(target.parent.iterdir()) == [target]
@@ -115,7 +139,7 @@ def test_a_cut_connection_resumes_in_the_same_run_or_the_next(install, hub, tmp_
 
 def test_a_refused_or_damaged_file_is_named_and_the_rest_arrive(install, hub, tmp_path):
     hub.faults = {catalog.KLEIN.name: ["refused"], catalog.KLEIN_VAE.name: ["damaged"]}
-    code, text = install("--models", "generated-shadow")
+    code, text = install("--models", *KLEIN)
     assert code == 1
     assert f"{catalog.KLEIN.name}: the hub refused it" in text
     assert f"{catalog.KLEIN_VAE.name}: it arrived damaged" in text
@@ -150,7 +174,7 @@ def test_a_clone_and_a_wheel_make_the_same_picture(repository, tmp_path):
     report = subprocess.run(
         [sys.executable, "install.py"], cwd=clone, env=environment, capture_output=True, check=True
     )
-    assert b"ready" in report.stdout
+    assert b"murestitch" in report.stdout
     with serve(tmp_path) as server:
         prompt = api_workflow("instant")
         inputs_of(prompt, "Scene")["image"] = "magic-insert-scenes/1.jpg"

@@ -203,3 +203,10 @@ def test_each_metric_compares_what_it_says(tmp_path):
     torch.save({"other": torch.zeros(1)}, folder / "ImageReward/ImageReward.pt")
     with pytest.raises(ModelFileError, match=r"ImageReward\.pt is not the released file"):
         scores()
+
+
+def test_pretrained_dinov2_tells_the_subject_from_another_picture(pretrained):
+    same = scores(dino="dinov2-small")[0]["Subject DINOv2"]["value"]
+    other = scores(dino="dinov2-small", image=batch(PICTURE), mask=None)[0]["Subject DINOv2"]["value"]
+    assert same > 0.9
+    assert other < 0.4
