@@ -68,6 +68,7 @@ def tests(session: nox.Session) -> None:
     # One thread each, or the workers spin against each other and take twice as long.
     run(session, "pytest", "-n", "2", "--dist", "loadfile", "--ignore", WORKFLOW_TESTS, OMP_NUM_THREADS="1")
     run(session, "pytest", WORKFLOW_TESTS)  # alone, since their server needs most of the memory
+    run(session, "magic_insert.tools.hosts", OMP_NUM_THREADS="1")
 
 
 @nox.session(reuse_venv=True)

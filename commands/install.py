@@ -10,7 +10,7 @@ from pathlib import Path
 from ..models.catalog import DINO, INSTALLER, SAM, ModelFile, fetch_command, size_text
 from . import workflows
 
-PACKAGES = ("diffusers", "peft", "psd_tools")
+PACKAGES = ("peft", "psd_tools")
 NEWER_HOST = (0, 33)
 
 

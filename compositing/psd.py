@@ -18,10 +18,15 @@ def save_psd(composite: Composite, path: Path) -> None:
         raise LimitError(
             f"The scene is {composite.extent}; a PSD file holds at most {MAX_SIDE} pixels a side."
         )
-    document = PSDImage.frompil(to_pil(composite.render()).convert("RGBA"))
+
+    class Document(PSDImage):
+        def is_updated(self) -> bool:
+            """Keeps `save` from blending the preview again from the layers: 20 s and 5 GB at 8K."""
+            return False
+
+    document = Document.frompil(to_pil(composite.render()).convert("RGBA"))
     for name, mode, layer in composite.stack():
         left, top = layer.bounds[:2]
         document.create_pixel_layer(to_pil(layer.pixels), name, top, left, blend_mode=BlendMode[mode.upper()])
-    # `save` would blend the preview again from the layers, which takes 20 s and 5 GB at 8K.
     with atomic(path) as partial, partial.open("wb") as file:
-        document.low_level.write(file)
+        document.save(file)

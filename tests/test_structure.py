@@ -8,7 +8,7 @@ from magic_insert.nodes import NODES
 from magic_insert.tools.comfyui import PACK
 
 HOST = {"comfy", "comfy_api", "comfy_execution", "comfy_extras", "folder_paths", "nodes", "server"}
-SLOW = {"diffusers", "peft", "transformers", "psd_tools"}
+SLOW = {"peft", "transformers", "psd_tools"}
 
 
 def imports(path):
@@ -51,7 +51,7 @@ def test_imports_run_one_way(top):
         for name, on_loading in imports(path):
             if name.startswith("/"):
                 assert name.startswith((f"/{folder}/", *allowed)), (path, name)
-            assert name not in banned | {"magic_insert", "cv2"}, path
+            assert name not in banned | {"magic_insert", "cv2", "diffusers"}, path
             assert not (on_loading and name in SLOW), path
 
 

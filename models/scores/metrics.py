@@ -59,14 +59,13 @@ def score(entry: Entry, texts: Texts, dino: str) -> Scores:
 
     def measure(scorer: str, needs: dict[str, str | None], values: Callable[[Any], list[float]]) -> None:
         """`needs` has each metric, and the text input that it reads."""
-        found = (
-            values(_load(scorer, present[scorer], present[scorer].stat().st_mtime_ns).ready())
-            if scorer in present
-            else []
-        )
+        path, found = present.get(scorer), []
+        obstacle = _obstacle(scorer, path)
+        if path and not obstacle:
+            found = values(_load(scorer, path, path.stat().st_mtime_ns).ready())
         for index, (metric, text) in enumerate(needs.items()):
-            if not found:
-                outcome: dict[str, Any] = {"missing": f"No weights. Fetch them with: {fetch_command(scorer)}"}
+            if obstacle:
+                outcome: dict[str, Any] = {"missing": obstacle}
             elif text and not getattr(texts, text).strip():
                 outcome = {"missing": f"`{text}` is empty."}
             else:
@@ -90,6 +89,15 @@ def score(entry: Entry, texts: Texts, dino: str) -> Scores:
     return dict(sorted(results.items(), key=lambda item: item[0].split()[0], reverse=True)) | {
         "Scene untouched": _untouched(entry)
     }
+
+
+def _obstacle(scorer: str, weights: Path | None) -> str | None:
+    if weights is None:
+        return f"No weights. Fetch them with: {fetch_command(scorer)}"
+    # Before 2.6, `weights_only` does not make a pickle safe (CVE-2025-32434), and transformers refuses one.
+    if weights.suffix != ".safetensors" and torch.__version__ < "2.6":
+        return f"Its weights are a pickle, which needs torch 2.6 or later. This is {torch.__version__}."
+    return None
 
 
 def _cosines(embeddings: Tensor) -> list[float]:

@@ -61,7 +61,7 @@ def inject_style(
     layers = nn.ParameterList(nn.Parameter(weight, requires_grad=False) for weight in weights.values())
     projector = adapter.projector()
     with borrowed(nn.ModuleList([projector, layers]), model) as device:
-        tokens = projector(torch.cat([features, blank]).to(device))
+        tokens = projector(torch.cat([features, blank]).to(device, torch.float32))
         # A style's tiles are one longer row of tokens, so that each query picks from the whole scene.
         tokens = torch.stack([tokens[:-1], tokens[-1:].expand_as(tokens[:-1])]).reshape(
             2, len(styles), -1, tokens.shape[-1]

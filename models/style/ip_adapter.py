@@ -10,18 +10,7 @@ from torch import Tensor, nn
 
 from ...common.errors import ModelFileError
 from .. import tensor_files
-
-# From the released names to those of diffusers' projection modules.
-RENAMES = (
-    (r"^proj\.", "image_embeds."),
-    (r"\.0\.norm1", ".ln0"),
-    (r"\.0\.norm2", ".ln1"),
-    (r"\.0\.to_out", ".attn.to_out.0"),
-    (r"\.0\.to_", ".attn.to_"),
-    (r"(layers\.\d+)\.1\.0", r"\1.ff.0"),
-    (r"(layers\.\d+)\.1\.1", r"\1.ff.1.net.0.proj"),
-    (r"(layers\.\d+)\.1\.3", r"\1.ff.1.net.2"),
-)
+from .projection import HEAD_WIDTH, LinearProjection, Resampler
 
 
 @dataclass(frozen=True)
@@ -62,26 +51,15 @@ class Adapter:
 
     def projector(self) -> nn.Module:
         """The network from CLIP features to style tokens, in fp32."""
-        from diffusers.models.embeddings import ImageProjection, IPAdapterPlusImageProjection
-
+        module: nn.Module
         with torch.device("meta"):
             if self.plus:
-                _, queries, width = self.projection["latents"].shape
-                heads = self.projection["layers.0.0.to_q.weight"].shape[0] // 64
+                _, tokens, width = self.projection["latents"].shape
+                heads = len(self.projection["layers.0.0.to_q.weight"]) // HEAD_WIDTH
                 depth = sum(key.endswith("to_q.weight") for key in self.projection)
-                module = IPAdapterPlusImageProjection(
-                    self.vision_width, self.context_width, width, depth, 64, heads, queries
-                )
+                module = Resampler(self.vision_width, self.context_width, tokens, width, heads, depth)
             else:
                 tokens = len(self.projection["proj.weight"]) // self.context_width
-                module = ImageProjection(self.vision_width, self.context_width, tokens)
-        state = {}
-        for key, weight in tensor_files.renamed(self.projection, RENAMES).items():
-            if "to_kv" in key:
-                state[key.replace("to_kv", "to_k")], state[key.replace("to_kv", "to_v")] = (
-                    weight.float().chunk(2)
-                )
-            else:
-                state[key] = weight.float()
-        module.load_state_dict(state, assign=True)
+                module = LinearProjection(self.vision_width, self.context_width, tokens)
+        module.load_state_dict({key: weight.float() for key, weight in self.projection.items()}, assign=True)
         return module.requires_grad_(False)

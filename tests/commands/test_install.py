@@ -127,6 +127,7 @@ def test_files_go_to_the_users_folders_once(install, hub, tmp_path):
     assert len(hub.starts) == 2
 
 
+@pytest.mark.host_packages
 def test_a_cut_connection_resumes_in_the_same_run_or_the_next(install, hub, tmp_path):
     hub.faults["ObjectStitch.pth"], target = ["cut", "gone"], tmp_path / "models/checkpoints/ObjectStitch.pth"
     code, text = install("--models", "ObjectStitch.pth")

@@ -77,6 +77,7 @@ def test_shadow_strength_scales_from_none_to_double():
     assert (two - one**2).abs().max() <= 0.5 / 255 + 1e-6
 
 
+@pytest.mark.host_packages
 def test_the_psd_holds_the_stack_and_overwrites_nothing(tmp_path):
     image, composite = finished(1)
     for _ in range(2):

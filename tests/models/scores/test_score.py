@@ -116,6 +116,7 @@ def exact_pixels(monkeypatch):
     monkeypatch.setattr(scorers, "_pixels", lambda *_: clip_pixels())
 
 
+@pytest.mark.host_packages
 @torch.inference_mode()
 def test_csd_is_openais_vit_and_the_style_layer(tmp_path, exact_pixels):
     w = write_csd(tmp_path)
@@ -131,6 +132,7 @@ def test_csd_is_openais_vit_and_the_style_layer(tmp_path, exact_pixels):
     assert relative_error(found, norm(x[:, 0], w, "ln_post") @ w["last_layer_style"]) < 1e-4
 
 
+@pytest.mark.host_packages
 @torch.inference_mode()
 def test_image_reward_is_blip_and_a_linear_head(tmp_path, exact_pixels):
     w = write_reward(tmp_path)
@@ -174,6 +176,7 @@ def test_what_has_no_weights_is_missing_and_says_how_to_get_them():
     assert "not the size" in scores(scene=textured(64, 64))[0]["Scene untouched"]["missing"]
 
 
+@pytest.mark.host_packages
 def test_each_metric_compares_what_it_says(tmp_path):
     folder = tmp_path / "magic_insert_scores"
     clip = write_hub_models(folder)["clip-vit-base-patch32"]
@@ -210,3 +213,11 @@ def test_pretrained_dinov2_tells_the_subject_from_another_picture(pretrained):
     other = scores(dino="dinov2-small", image=batch(PICTURE), mask=None)[0]["Subject DINOv2"]["value"]
     assert same > 0.9
     assert other < 0.4
+
+
+def test_an_old_torch_opens_no_pickle_and_gives_the_other_scores(pretrained, tmp_path, monkeypatch):
+    write_csd(tmp_path / "magic_insert_scores")
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.5.1+cu124"))
+    found = scores(dino="dinov2-small")[0]
+    assert "needs torch 2.6" in found["Style CSD"]["missing"]
+    assert found["Subject DINOv2"]["value"] > 0.9

@@ -149,6 +149,7 @@ def test_matches_diffusers(family, plus, blocks, scale, width, vision, adapter_f
     assert torch.equal(epsilon(model, family), plain)
 
 
+@pytest.mark.host_packages
 def test_chains_with_an_earlier_patch_and_with_itself(vision, adapter_for):
     model, calls = build_model(), []
     adapter_for(model)

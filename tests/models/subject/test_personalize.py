@@ -130,6 +130,7 @@ def test_low_precision_models_learn_the_same_thing(dtype, compute, base):
     )
 
 
+@pytest.mark.host_packages
 def test_training_avoids_the_hosts_global_attention(base, monkeypatch):
     from comfy.ldm.modules import attention
 
