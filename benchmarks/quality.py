@@ -6,22 +6,18 @@ from pathlib import Path
 from statistics import mean, median
 
 import torch
-from kornia.color import rgb_to_lab
 from torch import Tensor
 from torchvision.utils import make_grid
 
 from ..compositing.composite import Composite
-from ..compositing.cutout import Cutout, cut_out
+from ..compositing.cutout import cut_out
 from ..compositing.filters import resize
 from ..compositing.geometry import Bounds, Extent, Placement
-from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
+from ..compositing.harmonize import harmonize
 from ..compositing.images import to_pil
 from ..compositing.lighting import estimate_light
 from ..compositing.paste import paste
 from ..compositing.shadow import cast_shadow
-from ..models.catalog import DINO
-from ..models.subject.photos import Photo
-from ..tools import pretrained
 from ..tools.rendered import render_scene
 from ..tools.staged import BACKDROPS, stage
 from .common import listed, load, parser_with_data
@@ -33,42 +29,6 @@ def cutting(subjects: dict[str, Tensor]) -> None:
     overlaps, shadows = zip(*(staged.score(cut_out(staged.picture)) for staged in stages), strict=True)
     print(f"Cut-out, {len(stages)} pictures: IoU {mean(overlaps):.3f} (worst {min(overlaps):.3f}), ", end="")
     print(f"shadow kept {mean(shadows):.1%} (worst {max(shadows):.1%})")
-
-
-def palette_distance(composite: Composite) -> float:
-    """The mean CIELAB distance from a subject pixel to the nearest of every 397th pixel of the scene."""
-    rgba = composite.visible_subject.pixels
-    own, palette = (
-        rgb_to_lab(rgba[:3])[:, rgba[3] > 0.5].T[::7],
-        rgb_to_lab(composite.scene).flatten(1).T[::397],
-    )
-    return float(torch.cdist(own, palette).amin(1).mean())
-
-
-def harmonizing(pasted: list[Composite]) -> None:
-    from transformers import AutoModel
-
-    dino = AutoModel.from_pretrained(pretrained.fetch(DINO))
-    centre, spread = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
-
-    def identity(composite: Composite) -> Tensor:
-        rgba = composite.visible_subject.pixels
-        square, _ = Photo(rgba[:3], Cutout(rgba, Extent.of(rgba).bounds)).portrait(224)
-        return dino(((square - centre) / spread)[None]).pooler_output
-
-    originals = [identity(composite) for composite in pasted]
-    print(
-        f"Palette distance of the raw subject, {len(pasted)} pairs: {mean(map(palette_distance, pasted)):.1f}"
-    )
-    for strength in (DEFAULT_STRENGTH, 1.0):
-        results = [harmonize(composite, strength) for composite in pasted]
-        likeness = [
-            float(torch.cosine_similarity(identity(r), o)) for r, o in zip(results, originals, strict=True)
-        ]
-        print(
-            f"Harmonize at {strength}: palette {mean(map(palette_distance, results)):.1f}, "
-            f"DINOv2 {mean(likeness):.3f}"
-        )
 
 
 def lighting(count: int = 200) -> None:
@@ -131,7 +91,6 @@ def main() -> None:
             (subject, name): paste(cutout, scene, Placement(0.36, 0.93, size))
             for name, scene in scenes.items()
         }
-    harmonizing(list(pasted.values()))
     sheets(pasted, arguments.data / "results", arguments.sheets)
 
 

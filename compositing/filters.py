@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .geometry import Extent
+from .geometry import Bounds, Extent
 
 
 def resize(picture: Tensor, extent: Extent, mode: str = "bilinear") -> Tensor:
@@ -28,6 +28,14 @@ def sample(picture: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear", outsid
     width, height = Extent.of(picture)
     grid = torch.stack(torch.broadcast_tensors(x * (2 / width) - 1, y * (2 / height) - 1), -1)
     return F.grid_sample(picture[None], grid[None], mode, outside, align_corners=False)[0]
+
+
+def stretched(picture: Tensor, extent: Extent, bounds: Bounds) -> Tensor:
+    """One box of the picture as it would be at `extent`, without resizing the rest."""
+    if Extent.of(picture) == extent:
+        return bounds.crop(picture)
+    (x, y), (width, height) = bounds.centres(), Extent.of(picture)
+    return sample(picture, x * (width / extent.width), y * (height / extent.height), outside="border")
 
 
 def blur(picture: Tensor, sigma: float, sigma_y: float | None = None) -> Tensor:
@@ -88,6 +96,14 @@ def ramp(value: Tensor, start: float | Tensor, end: float | Tensor) -> Tensor:
     """0 at `start`, rising smoothly to 1 at `end`, which may be the smaller."""
     t = ((value - start) / (end - start)).clamp_(0, 1)
     return t * t * (3 - 2 * t)
+
+
+def quantiles(values: Tensor, weight: Tensor, *shares: float) -> list[float]:
+    """Weighted quantiles of all the values."""
+    order = torch.from_numpy(values.flatten().numpy().argsort())  # NumPy sorts several times faster
+    total = weight.flatten()[order].cumsum(0)
+    at = torch.searchsorted(total, torch.tensor(shares) * total[-1])
+    return values.flatten()[order[at.clamp(max=len(order) - 1)]].tolist()
 
 
 def quantize(picture: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class Harmonize(Node):
             "MagicInsertHarmonize",
             "Harmonize",
             Menu.LIGHT,
-            "Brings the subject to the scene's colours, light, haze, sharpness and grain. Needs no model.",
+            "Gives the subject the scene's exposure, white balance, haze and grain. Needs no model.",
             [
                 composite_input(),
                 number(
@@ -27,15 +27,18 @@ class Harmonize(Node):
                     DEFAULT_STRENGTH,
                     0,
                     1,
-                    "0 changes nothing; 1 repaints in the scene's palette.",
+                    "0 changes nothing, 0.7 matches the light, and 1 repaints in the scene's palette.",
                 ),
+                number("exposure", 1, 0, 2, "How far brightness and haze follow the scene."),
+                number("colour", 1, 0, 2, "How far the scene's light tints the subject. 0 locks its hues."),
+                number("texture", 1, 0, 2, "How far sharpness and grain follow the scene."),
             ],
             picture_outputs(),
         )
 
     @classmethod
-    def run(cls, composite: tuple[Composite, ...], strength: float) -> io.NodeOutput:
-        results = tuple(harmonize(each, strength) for each in composite)
+    def run(cls, composite: tuple[Composite, ...], strength: float, **parts: float) -> io.NodeOutput:
+        results = tuple(harmonize(each, strength, **parts) for each in composite)
         return io.NodeOutput(rendered(results), results)
 
 

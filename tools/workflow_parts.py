@@ -98,7 +98,7 @@ def placed(
     pasted = graph.add("MagicInsertDeshadowPaste", f"Deshadow Paste{suffix}", 780, **paste)
     graph.column(400)
     last = graph.add(
-        "MagicInsertHarmonize", f"Harmonize{suffix}", 110, composite=pasted["composite"], strength=harmony
+        "MagicInsertHarmonize", f"Harmonize{suffix}", 190, composite=pasted["composite"], strength=harmony
     )
     if shadow:
         last = graph.add("MagicInsertCastShadow", f"Cast Shadow{suffix}", 680, composite=last["composite"])

@@ -1,90 +1,121 @@
-"""Making a pasted subject look as if the scene's light fell on it. A classical approximation."""
+"""Giving a pasted subject the scene's light while it keeps its own colours. A classical approximation."""
 
+import math
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from ..composite import Composite, Layer
-from ..filters import blur, luma, premultiply, ramp, resize, sample, thumbnail, unpremultiply
+from ..filters import blur, luma, premultiply, resize, sample, thumbnail, unpremultiply
 from ..geometry import Bounds, Extent
 from .finish import match_finish
-from .grade import Swatches, grade
+from .illumination import BLACK, Illumination, chroma
+from .palette import Swatches, repaint
 
-DEFAULT_STRENGTH = 0.7
+DEFAULT_STRENGTH = 0.7  # the light is fully matched here, and above it the subject is repainted
+SMALL = 96  # the side of the copies that are measured
+FAR = 0.25  # the weight of the scene's far corners, beside 1 at the subject
+
+# A dark picture of a thing may be a picture of a dark thing, so each match goes only part of the way.
+EXPOSURE_MATCH, CAST_MATCH, HAZE_MATCH = 0.55, 0.7, 0.6
+MIDDLE_SHARE = 0.15  # of a scene's exposure that is read from its middle tone, the rest from its highlights
+USUAL_MIDDLE = 0.55  # the middle tone of a scene in ordinary light
+EXPOSURE_RANGE = (0.55, 1.3)  # gains: about two stops down and one up
+CAST_LIMIT = 0.45  # the strongest tint, in log units, under which the subject's own colours still read
+HAZE_LIMIT = 0.17  # the most that black is lifted: the subject is nearer than most of what is in the haze
+SPILL = 0.3  # how far each side of the subject takes the colour of what it faces
 
 
-def harmonize(composite: Composite, strength: float = DEFAULT_STRENGTH) -> Composite:
-    """Only the subject changes. `strength` runs from 0, which changes nothing, to 1."""
-    if strength == 0:
+def harmonize(
+    composite: Composite,
+    strength: float = DEFAULT_STRENGTH,
+    *,
+    exposure: float = 1.0,
+    colour: float = 1.0,
+    texture: float = 1.0,
+) -> Composite:
+    """Only the subject changes. `strength` 0 changes nothing, and each of the others scales one part."""
+    if strength == 0 or exposure == colour == texture == 0:
         return composite
+    amount = min(1.0, strength / DEFAULT_STRENGTH)
     bounds = composite.whole_subject.bounds.padded(3) & composite.extent.bounds  # room for a softer outline
     rgba = composite.whole_subject.over(bounds).contiguous()
-    # The whole cut-out, so that the grade does not shift as the subject slides out of the frame.
-    whole = unpremultiply(thumbnail(premultiply(composite.cutout.rgba), 48))
-    colour = grade(rgba[:3], Swatches.of(whole[:3], whole[3] + 1e-6), _surroundings(composite), strength)
-    colour += _lost_detail(rgba, colour) * 0.6
-    colour = _local_light(colour, rgba[3:], composite, bounds, strength)
+    # The whole cut-out, so that the match does not shift as the subject slides out of the frame.
+    whole = unpremultiply(thumbnail(premultiply(composite.cutout.rgba), SMALL))
+    scene = thumbnail(composite.scene, SMALL * 3 // 2)
+    nearness = _nearness(composite, Extent.of(scene))
+    own, theirs = Illumination.of_subject(whole), Illumination.of_scene(composite.scene, nearness)
 
-    # The ground at the feet is as far from the camera as the subject is, so it is as sharp.
-    figure, reach = composite.whole_subject.bounds, min(max(bounds.height // 3, 32), 256)
-    middle = (figure.left + figure.right) // 2
-    feet = Bounds(middle - 2 * reach, figure.bottom - reach, middle + 2 * reach, figure.bottom + reach // 2)
-    ground = (feet & composite.extent.bounds).crop(composite.scene)
-    rgba = match_finish(torch.cat([colour, rgba[3:]]), ground, strength)
+    tint = _tint(own, theirs)[:, None, None] + _spill(composite, bounds, rgba[3:], scene) * theirs.evidence
+    gain = _exposure(own, theirs) ** (exposure * amount) * _as_gain(tint * (colour * amount), own.cast)
+    haze = _haze(own, theirs) * exposure * amount
+    veil = haze * (theirs.cast[:, None, None] * (colour * amount)).exp()
+    lit = torch.addcmul(veil, rgba[:3], resize(gain * (1 - haze), bounds.extent)).clamp_(0, 1)
+    if strength > DEFAULT_STRENGTH and colour:
+        painted = repaint(rgba[:3], Swatches.of(whole[:3], whole[3]), Swatches.of(scene, nearness))
+        lit.lerp_(painted, (strength - DEFAULT_STRENGTH) / (1 - DEFAULT_STRENGTH) * min(colour, 1))
+    rgba[:3] = lit
+    rgba = match_finish(rgba, _ground(composite), texture * amount)
     rgba[:3] *= rgba[3:] > 0
     return replace(composite, whole_subject=Layer.of(bounds, rgba, 0))
 
 
-def _surroundings(composite: Composite) -> Swatches:
-    """The scene's colours, counting most those near the subject."""
+def _nearness(composite: Composite, small: Extent) -> Tensor:
     figure, extent = composite.whole_subject.bounds, composite.extent
-    # Single pixels, since averaging would invent colours that the scene does not have.
-    x, y = Extent(48, 48).bounds.centres()
-    x, y = (x * extent.width / 48).long(), (y * extent.height / 48).long()
-    distance = torch.hypot(x - (figure.left + figure.right) / 2, y - (figure.top + figure.bottom) / 2)
-    reach = max(0.7 * max(figure.extent), 0.1 * max(extent))
-    return Swatches.of(composite.scene[:, y, x], 0.12 + torch.exp(-0.5 * (distance / reach) ** 2))
+    x, y = small.bounds.centres()
+    x = x * extent.width / small.width - (figure.left + figure.right) / 2
+    y = y * extent.height / small.height - (figure.top + figure.bottom) / 2
+    reach = max(*figure.extent, max(extent) / 5)
+    return (FAR + (1 - FAR) * torch.exp(-0.5 * (x**2 + y**2) / reach**2))[None]
 
 
-def _lost_detail(rgba: Tensor, graded: Tensor) -> Tensor:
-    """The fine contrast that the grade flattened."""
-    alpha = rgba[3:]
-    change = luma(rgba) - luma(graded)
-    total, cover = blur(torch.cat([change * alpha, alpha]), max(1.0, rgba.shape[1] / 160))
-    return change - total / cover.clamp(min=1e-3)
+def _exposure(own: Illumination, scene: Illumination) -> float:
+    """The gain that brings the subject's highlights towards the scene's."""
+    gloom = min(1.0, (scene.middle + BLACK) / (min(own.middle, USUAL_MIDDLE) + BLACK))
+    level = (scene.highlight + BLACK) * gloom**MIDDLE_SHARE
+    gap = math.log(level / (own.highlight + BLACK))
+    # A plain backdrop may be dark at night, but it is never a reason to brighten what stands before it.
+    belief = scene.evidence if gap > 0 else (1 + scene.evidence) / 2
+    return min(max(math.exp(gap * EXPOSURE_MATCH * belief), EXPOSURE_RANGE[0]), EXPOSURE_RANGE[1])
 
 
-def _local_light(
-    colour: Tensor, alpha: Tensor, composite: Composite, bounds: Bounds, strength: float
-) -> Tensor:
-    """Each side of the subject takes the light of what it faces, and a bright backdrop wraps its outline."""
-    around = bounds.padded(0.5 * bounds.height) & composite.extent.bounds
-    scene = thumbnail(around.crop(composite.scene), 128)
-    cover = resize(alpha, bounds.extent.within(128))
-    small = Extent.of(cover)
+def _tint(own: Illumination, scene: Illumination) -> Tensor:
+    tint = CAST_MATCH * (scene.cast - own.cast * scene.evidence)
+    return tint / (1 + (tint.norm() / CAST_LIMIT) ** 2).sqrt()
+
+
+def _haze(own: Illumination, scene: Illumination) -> float:
+    """How far black is lifted. Haze shows as a scene full of things, none of which is dark."""
+    return min(HAZE_MATCH * max(scene.black - own.black, 0), HAZE_LIMIT) * scene.evidence
+
+
+def _as_gain(tint: Tensor, cast: Tensor) -> Tensor:
+    """Coloured light takes from the other channels more than it adds to its own, so white clips little."""
+    before, after = cast.exp()[:, None, None], (cast[:, None, None] + tint).exp()
+    levels = [(luma(white) * white.amax(0, keepdim=True)).sqrt() for white in (before, after)]
+    return tint.exp() * levels[0] / levels[1]
+
+
+def _spill(composite: Composite, bounds: Bounds, alpha: Tensor, scene: Tensor) -> Tensor:
+    """A small map of tints that average to none: magenta from the left, say, and cyan from the right."""
+    cover = thumbnail(alpha, SMALL // 2)
+    small, zoom = Extent.of(cover), scene.shape[1] / composite.extent.height
     x, y = small.bounds.centres()
     x, y = bounds.left + x * bounds.width / small.width, bounds.top + y * bounds.height / small.height
-
-    def scene_at(x: Tensor, y: Tensor, softness: float) -> Tensor:
-        zoom = scene.shape[2] / around.width
-        soft = blur(scene, softness * bounds.height * zoom)
-        return sample(soft, (x - around.left) * zoom, (y - around.top) * zoom, outside="border")
-
     # A blurred silhouette slopes outwards much as the body does.
-    slope = blur(cover, 0.05 * small.height)
-    outwards_x, outwards_y = (
-        -slope.diff(dim=axis, append=slope.narrow(axis, -1, 1))[0] * small.height * 0.05 for axis in (-1, -2)
-    )
-    faced = scene_at(x + outwards_x * bounds.height, y + outwards_y * bounds.height, 0.12) + 0.08
-    average = (faced * cover).sum((1, 2), keepdim=True) / cover.sum().clamp(min=1e-6)
-    gain = (faced / average.clamp(min=0.08)).clamp(0.5, 1.8) ** (0.5 * strength)
-    # Less of the sky reaches what is close to the ground.
-    gain *= 1 - 0.22 * strength * ramp(
-        (composite.subject_bounds.bottom - y) / composite.subject_bounds.height, 0.2, 0
-    )
-    colour = colour * resize(gain, bounds.extent)
+    sigma = max(small) / 20
+    slope = blur(cover, sigma)[0] * sigma * max(bounds.extent)
+    x, y = (at - slope.diff(dim=axis, append=slope.narrow(axis, -1, 1)) for at, axis in ((x, 1), (y, 0)))
+    # Squared, since a lamp gives far more light than a wall of the same size.
+    glow = blur(scene**2, max(bounds.extent) * zoom / 6)
+    faced = chroma(sample(glow, x * zoom, y * zoom, outside="border").sqrt())
+    return SPILL * (faced - (faced * cover).sum((1, 2), keepdim=True) / cover.sum().clamp(min=1e-6))
 
-    behind = resize(scene_at(x, y, 0.02), bounds.extent)
-    rim = (2 * (1 - blur(alpha, max(0.8, bounds.height / 220)))).clamp_(0, 1)
-    return colour + (behind - colour).clamp_(min=0) * rim * (0.4 * strength)
+
+def _ground(composite: Composite) -> Tensor:
+    """The scene round the feet, which is as far from the camera as the subject is, and so as sharp."""
+    figure = composite.whole_subject.bounds
+    reach, middle = min(max(figure.height // 3, 32), 160), (figure.left + figure.right) // 2
+    feet = Bounds(middle - 2 * reach, figure.bottom - reach, middle + 2 * reach, figure.bottom + reach // 2)
+    return (feet & composite.extent.bounds).crop(composite.scene)

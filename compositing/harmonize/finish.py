@@ -4,27 +4,42 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..filters import blur, erode, luma, premultiply, unpremultiply
+from ..geometry import Extent
 
+PATCH = Extent(384, 384)  # as much of the subject as is measured
 CRISP = 1.0  # what `_softness` reads on a clean edge
 PROBE = 1.5  # the blur, in pixels, whose effect on an edge tells how soft that edge was
+FAINT = 0.004  # a slope of one 8-bit level a pixel is no edge
+SOFTNESS_MATCH = 0.5  # the subject is what the picture is of, so it may stay sharper than the ground
+MOST_BLUR = 1 / 550  # of the subject's height; a ground that is softer still is out of focus
+VISIBLE_BLUR = 0.35  # pixels
+BLOCK = 8  # the side of the squares in which grain is measured
+SMOOTHEST = 0.15  # the quantile of those squares that is taken: gravel is in some, and grain is in all
+MOST_GRAIN = 0.03  # a deviation above this is the ground's own texture
 
 
-def match_finish(rgba: Tensor, scene: Tensor, strength: float) -> Tensor:
+def match_finish(rgba: Tensor, scene: Tensor, amount: float) -> Tensor:
     """The subject softened and grained like `scene`, a patch from around its feet. Never sharpened."""
-    solid = erode(rgba[3:] > 0.99, 3)
-    everywhere = torch.ones_like(scene[:1], dtype=torch.bool)
-    if solid.sum() < 64 or min(scene.shape[1:]) < 8:
+    extent = Extent.of(rgba)
+    patch = extent.bounds.centred(PATCH, extent).crop(rgba)
+    solid = erode(patch[3:] > 0.99, 3)
+    if not amount or solid.sum() < BLOCK**2 or min(*scene.shape[1:], *extent) <= BLOCK:
         return rgba
-    own, theirs = luma(rgba), luma(scene)
-    gap = _softness(theirs, everywhere) ** 2 - min(_softness(own, solid), 2 * CRISP) ** 2
-    # The subject is what the picture is of, so it may stay a little sharper than the ground.
-    sigma = min(0.5 * math.sqrt(max(gap, 0)), rgba.shape[1] / 550) * strength**0.5
-    rgba = unpremultiply(blur(premultiply(rgba), sigma))
-    missing = _grain(theirs, everywhere) ** 2 - _grain(luma(rgba), solid) ** 2
-    noise = torch.randn(own.shape, generator=torch.Generator().manual_seed(0))
-    rgba[:3] += noise * (min(math.sqrt(max(missing, 0)), 0.05) * strength**0.5)
+    theirs = luma(scene)
+    everywhere = torch.ones_like(theirs, dtype=torch.bool)
+    # A subject with no markings reads as soft, though its outline is not.
+    gap = _softness(theirs, everywhere) ** 2 - min(_softness(luma(patch), solid), 2 * CRISP) ** 2
+    sigma = min(SOFTNESS_MATCH * math.sqrt(max(gap, 0)), extent.height * MOST_BLUR) * amount
+    if sigma > VISIBLE_BLUR:
+        rgba = unpremultiply(blur(premultiply(rgba), sigma))
+    own = _grain(luma(extent.bounds.centred(PATCH, extent).crop(rgba)), solid)
+    missing = min(math.sqrt(max(_grain(theirs, everywhere) ** 2 - own**2, 0)), MOST_GRAIN) * amount
+    if missing > 0.5 / 255:
+        noise = torch.randn(extent[::-1], generator=torch.Generator().manual_seed(0))
+        rgba[:3].add_(noise, alpha=missing)
     return rgba
 
 
@@ -34,15 +49,17 @@ def _softness(grey: Tensor, where: Tensor) -> float:
     def slope(picture: Tensor) -> Tensor:
         return torch.hypot(*torch.gradient(picture[0]))[where[0]]
 
-    before, after = slope(blur(grey, 0.7)), slope(blur(grey, math.hypot(0.7, PROBE)))
-    strongest = before.topk(max(1, len(before) // 50))
-    if strongest.values[-1] < 0.004:
+    denoised = blur(grey, PROBE / 2)
+    before, after = slope(denoised), slope(blur(denoised, PROBE))
+    strongest = before.topk(max(1, len(before) // 50), sorted=False)
+    if strongest.values.min() < FAINT:
         return CRISP  # no edges, so no evidence of softness
     ratio = float((strongest.values / after[strongest.indices].clamp(min=1e-5)).median())
-    return PROBE / math.sqrt(max(ratio**2 - 1, 0.05))
+    return PROBE / math.sqrt(max(ratio**2 - 1, 1e-2))
 
 
 def _grain(grey: Tensor, where: Tensor) -> float:
     """The deviation of pixel noise. The difference in both directions cancels shading and most edges."""
-    residual = grey[0].diff(dim=0).diff(dim=1)[where[0, 1:, 1:]].abs()
-    return float(residual.median()) / (2 * 0.6745) if len(residual) else 0.0
+    residual = F.avg_pool2d(grey.diff(dim=1).diff(dim=2).square(), BLOCK).sqrt() / 2
+    blocks = residual[F.avg_pool2d(where[:, 1:, 1:].float(), BLOCK) == 1]
+    return float(blocks.quantile(SMOOTHEST)) if len(blocks) else 0.0

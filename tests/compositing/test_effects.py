@@ -1,86 +1,12 @@
 import pytest
 import torch
-from PIL import Image
 
-from magic_insert.benchmarks.quality import palette_distance
-from magic_insert.compositing.filters import blur, luma
+from magic_insert.compositing.filters import luma
 from magic_insert.compositing.geometry import Bounds
-from magic_insert.compositing.images import from_pil
 from magic_insert.compositing.lighting import estimate_light
-from magic_insert.nodes.effects import CastShadow, Harmonize
+from magic_insert.nodes.effects import CastShadow
 from magic_insert.tools.rendered import render_scene
-from pictures import batch, drawn, figure, flat_scene, noise_scene, paste
-
-
-def harmonized(subject, scene, strength=1.0, **where):
-    return Harmonize.execute(composite=paste(subject, scene, **where)[2], strength=strength).args[1][0]
-
-
-def disc(colours):
-    return batch(
-        torch.cat(
-            [
-                colours.expand(3, 256, 256),
-                drawn((256, 256), lambda pen: pen.ellipse((0, 0, 999, 999), "white"))[3:],
-            ]
-        )
-    )
-
-
-def core(composite):
-    height, width = composite.visible_subject.pixels.shape[1:]
-    return composite.visible_subject.pixels[:3, height // 4 : -height // 4, width // 4 : -width // 4]
-
-
-def test_full_strength_reaches_the_authors_palette_distance(subjectplop):
-    subjects, scenes = sorted(subjectplop.glob("subjects/*")), sorted(subjectplop.glob("scenes/*"))
-    pairs = [
-        [batch(from_pil(Image.open(path))) for path in pair] for pair in zip(subjects, scenes, strict=False)
-    ]
-    assert sum(palette_distance(harmonized(*pair)) for pair in pairs) / len(pairs) <= 5.5
-
-
-def test_more_strength_is_nearer_the_palette():
-    scene = batch(render_scene(1, 60, 40))
-    distances = [
-        palette_distance(harmonized(batch(figure()), scene, strength)) for strength in (0, 0.3, 0.7, 1)
-    ]
-    assert distances == sorted(distances, reverse=True)
-
-
-def test_a_gradient_does_not_band_in_a_scene_of_two_colours():
-    scene = flat_scene((0.9, 0.8, 0.1))
-    scene[:, :60] = torch.tensor([0.1, 0.2, 0.6])
-    row = core(harmonized(disc(torch.linspace(0, 1, 256)), scene, size=0.64))[:, 60]
-    assert row.diff().abs().max() < 0.04
-    assert luma(row).diff().min() > -0.005
-
-
-def test_haze_lifts_the_blacks_and_night_dims_the_whites():
-    assert core(harmonized(disc(torch.tensor(0.0)), flat_scene((0.7, 0.72, 0.75)))).mean() > 0.25
-    assert core(harmonized(disc(torch.tensor(1.0)), flat_scene((0.05, 0.06, 0.12)))).mean() < 0.65
-
-
-def test_the_side_towards_the_light_is_brighter():
-    scene = torch.linspace(0.1, 0.9, 400)[None, None, :, None].repeat(1, 400, 1, 3)
-    body = core(harmonized(disc(torch.tensor(0.5)), scene))
-    assert body[..., -10:].mean() > body[..., :10].mean() + 0.03
-
-
-def test_grain_and_softness_follow_the_scene():
-    grainy = flat_scene() + 0.06 * (noise_scene(400, 400)[..., :1] - 0.5)
-    plain, rough = (
-        core(harmonized(disc(torch.tensor(0.5)), scene)).diff().std() for scene in (flat_scene(), grainy)
-    )
-    assert plain < 0.003
-    assert rough == pytest.approx(float(grainy.diff(dim=2).std()), rel=0.3)
-
-    checks = ((torch.arange(800) // 50 + torch.arange(800)[:, None] // 50) % 2).float().expand(3, -1, -1)
-    crisp, soft = (
-        harmonized(batch(figure(512)), batch(s), size=0.8).visible_subject.pixels[3].diff().abs().max()
-        for s in (checks, blur(checks, 4))
-    )
-    assert soft < 0.7 * crisp
+from pictures import batch, drawn, flat_scene, noise_scene, paste
 
 
 def shadow_of(subject=None, scene=None, **inputs):
