@@ -2,16 +2,23 @@
 
 import argparse
 import os
-import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..models.catalog import DINO, INSTALLER, SAM, ModelFile, fetch_command, size_text
+from ..models.catalog import (
+    DINO,
+    INSTALLER,
+    NEWER_HOST,
+    SAM,
+    ModelFile,
+    fetch_command,
+    is_old_host,
+    size_text,
+)
 from . import workflows
 
 PACKAGES = ("peft", "psd_tools")
-NEWER_HOST = (0, 33)
 
 
 def main() -> None:
@@ -34,7 +41,7 @@ def main() -> None:
     _read_folders(root, arguments.base_directory, arguments.extra_model_paths_config)
     if names:
         sys.exit(_download(list(dict.fromkeys(file for name in names for file in offered[name]))))
-    _report(root, {name: offered[name] for name in (*workflows.names(), "scores")})
+    _report({name: offered[name] for name in (*workflows.names(), "scores")})
 
 
 def _comfyui(given: Path | None) -> Path | None:
@@ -68,12 +75,13 @@ def readiness(files: list[ModelFile], missing: list[ModelFile], old_host: bool) 
     return "needs " + ", and ".join(lacks) if lacks else "ready"
 
 
-def _report(root: Path, offered: dict[str, list[ModelFile]]) -> None:
+def _report(offered: dict[str, list[ModelFile]]) -> None:
+    from comfyui_version import __version__
+
     from ..models.host import folders
 
-    version = re.findall(r'"(\d+)\.(\d+)', (root / "comfyui_version.py").read_text("utf-8"))[0]
     for name, files in offered.items():
-        print(f"{name:21}{readiness(files, folders.missing(files), tuple(map(int, version)) < NEWER_HOST)}")
+        print(f"{name:21}{readiness(files, folders.missing(files), is_old_host(__version__))}")
     if absent := [package for package in PACKAGES if not find_spec(package)]:
         command = f'"{sys.executable}" -m pip install -r "{INSTALLER.with_name("requirements.txt")}"'
         print(f"\nThis Python lacks {', '.join(absent)}. Run: {command}")
@@ -93,7 +101,7 @@ def _download(files: list[ModelFile]) -> str | None:
         if file in missing:
             try:
                 queue.append(Download.of(file, folders.home(file.folder) / file.name))
-                state = f"{queue[-1].size / 1e9:.2f} GB"
+                state = size_text(queue[-1].size / 1e9)
             except DownloadError as error:
                 failures.append(str(error))
                 state = "unavailable"

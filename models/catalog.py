@@ -1,11 +1,13 @@
 """The one list of model files. The installer, the workflows' links, the errors and the docs read it."""
 
+import re
 import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 INSTALLER = Path(__file__).absolute().parents[1] / "install.py"
+NEWER_HOST = (0, 33)  # the ComfyUI that the workflows with `newer_host` files are tested on
 SCORE_FOLDER = "magic_insert_scores"
 SELECTION_FOLDER = "magic_insert_selection"
 
@@ -31,6 +33,10 @@ class ModelFile:
 
 def fetch_command(what: str) -> str:
     return f'"{sys.executable}" "{INSTALLER}" --models {what}'
+
+
+def is_old_host(version: str) -> bool:
+    return tuple(map(int, re.findall(r"\d+", version))) < NEWER_HOST
 
 
 def size_text(gigabytes: float) -> str:

@@ -10,7 +10,7 @@ from comfy_api.latest import ComfyExtension, io
 from ..common.files import atomic
 from ..models.catalog import SCORE_FOLDER, SELECTION_FOLDER
 from ..models.host import folders
-from . import routes
+from . import download_routes, routes
 from .adapt import AdaptInsertModel
 from .effects import CastShadow, Harmonize
 from .insert import BootstrappedInsert
@@ -57,6 +57,7 @@ class MagicInsert(ComfyExtension):
         folders.register(SCORE_FOLDER)
         folders.register(SELECTION_FOLDER)
         routes.register()
+        download_routes.register()
         # The example workflows open with these, and LoadImage reads only from the input folder.
         for sample in SAMPLES.rglob("*.*"):
             target = Path(folder_paths.get_input_directory(), sample.relative_to(SAMPLES))

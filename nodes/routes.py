@@ -1,4 +1,4 @@
-"""The one HTTP route: a preview of an input picture, for the canvas to show before a run."""
+"""The route that gives a preview of an input picture, for the canvas to show before a run."""
 
 import asyncio
 from contextlib import suppress

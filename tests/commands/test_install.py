@@ -1,77 +1,39 @@
 """install.py against a hub on loopback, and the pack as users get it."""
 
-import hashlib
+import errno
+import json
 import os
-import random
 import shutil
 import subprocess
 import sys
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from hub import CONTENT, ETAG, HALF, serve_hub
 from magic_insert.commands.install import readiness
 from magic_insert.commands.workflows import api_workflow, downloads, files_of, inputs_of
 from magic_insert.models import catalog
+from magic_insert.models.download import Download, DownloadError
 from magic_insert.tools.comfyui import PACK, find_root
 from magic_insert.tools.live_server import serve
 from serving import picture_from, pixels
 
-CONTENT = random.Random(0).randbytes(24 << 20)  # over two of the client's chunks
 KLEIN = [file.name for file in (catalog.KLEIN, catalog.KLEIN_TEXT, catalog.KLEIN_VAE)]
-
-
-class Hub(BaseHTTPRequestHandler):
-    """`server.faults` has, for a file's name, what goes wrong with each next request for its content."""
-
-    def do_HEAD(self):
-        self.answer(403 if "refused" in self.faults() else 200, len(CONTENT))
-
-    def do_GET(self):
-        if "/resolve/" not in self.path:
-            return self.answer(404, 0)
-        fault = self.faults().pop(0) if self.faults() else None
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
-        self.server.starts.append(start)
-        if fault == "gone":
-            return self.answer(404, 0)
-        self.answer(206 if start else 200, len(CONTENT) - start, start)
-        body = CONTENT[start:][::-1] if fault == "damaged" else CONTENT[start:]
-        return self.wfile.write(body[: 11 << 20] if fault == "cut" else body)
-
-    def faults(self):
-        return self.server.faults.get(self.path.rpartition("/")[2], [])
-
-    def answer(self, status, length, start=0):
-        self.send_response(status)
-        self.send_header("Content-Length", str(length))
-        self.send_header("ETag", f'"{hashlib.sha256(CONTENT).hexdigest()}"')
-        self.send_header("X-Repo-Commit", "0" * 40)
-        if start:
-            self.send_header("Content-Range", f"bytes {start}-{len(CONTENT) - 1}/{len(CONTENT)}")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def hub():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.faults, server.starts = {}, []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
+    with serve_hub() as running:
+        yield running
 
 
 @pytest.fixture
 def install(hub, tmp_path):
     def run(*arguments):
-        environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-        environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hf")}
+        environment = os.environ | hub.environment(tmp_path)
         places = ["--comfyui", find_root(), "--base-directory", tmp_path]
         command = [sys.executable, "install.py", *places, *arguments]
         done = subprocess.run(command, cwd=PACK, env=environment, capture_output=True, text=True, check=False)
@@ -120,7 +82,7 @@ def test_files_go_to_the_users_folders_once(install, hub, tmp_path):
     arguments = ("--models", *KLEIN, "--extra-model-paths-config", tmp_path / "paths.yaml")
     code, text = install(*arguments)
     assert code == 0
-    assert f"0.03 GB  {catalog.KLEIN.name}  (licence: Apache-2.0" in text
+    assert f"4 MB  {catalog.KLEIN.name}  (licence: Apache-2.0" in text
     assert (tmp_path / "models/diffusion_models" / catalog.KLEIN.name).read_bytes() == CONTENT
     assert [path.name for path in (tmp_path / "big disk/text").iterdir()] == [catalog.KLEIN_TEXT.name]
     assert install(*arguments)[1].count("already there") == 3
@@ -145,6 +107,44 @@ def test_a_refused_or_damaged_file_is_named_and_the_rest_arrive(install, hub, tm
     assert f"{catalog.KLEIN.name}: the hub refused it" in text
     assert f"{catalog.KLEIN_VAE.name}: it arrived damaged" in text
     assert [path.name for path in tmp_path.glob("models/*/*")] == [catalog.KLEIN_TEXT.name]
+
+
+@pytest.fixture
+def download(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("huggingface_hub.utils.build_hf_headers", dict)  # no token of the developer's
+    url = f"http://127.0.0.1:{hub.server_port}/resolve/file"
+    return Download(catalog.SDXL, tmp_path / "models" / "file", url, len(CONTENT), ETAG)
+
+
+@pytest.mark.parametrize("mirror", [None, "no ranges"])
+def test_a_full_disk_is_named_and_the_next_try_goes_on(mirror, download, hub):
+    def fill(done):
+        if done > HALF:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    hub.faults["file"] = [None, mirror]
+    with pytest.raises(DownloadError, match="models: the disk is full"):
+        download.fetch(fill)
+    assert not download.target.exists()
+    download.fetch()
+    assert hub.starts[1] > HALF
+    assert download.target.read_bytes() == CONTENT
+
+
+def test_two_callers_at_once_download_a_file_once(download, hub):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Download.fetch, [download] * 2))
+    assert (hub.starts, download.target.read_bytes()) == ([0], CONTENT)
+
+
+def test_comfyuis_own_links_save_files_under_the_names_that_templates_use():
+    templates = (json.loads(path.read_bytes()) for path in PACK.glob("workflows/*.json"))
+    links = [
+        link for each in templates for node in each["nodes"] for link in node["properties"].get("models", ())
+    ]
+    assert len(links) > 20
+    assert [link for link in links if not link["url"].endswith(f"/{link['name']}")] == []
 
 
 def test_every_file_in_the_catalog_is_used():

@@ -1,12 +1,43 @@
 """Driving the real frontend in Chromium."""
 
 import json
+import os
+
+import pytest
 
 from magic_insert.tools.comfyui import PACK
 
+NEWEST = PACK / ".cache" / "frontend-newest" / "comfyui_frontend_package" / "static"
+SCREENSHOTS = PACK / "output" / "screenshots"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 FIND = """const graphs = [app.rootGraph, ...app.rootGraph.subgraphs.values()];
     const find = (title) => graphs.flatMap((graph) => graph.nodes).find((node) => node.title === title);"""
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def frontend_options(which):
+    """A server's options for the "pinned" or the "newest" frontend."""
+    if which == "newest" and not NEWEST.exists():
+        missing("The newest frontend")
+    return ["--front-end-root", str(NEWEST)] * (which == "newest")
+
+
+def open_editor(chromium, server, nodes):
+    """`nodes` is "classic" or "vue". The page can reach only the server."""
+    settings = {
+        "Comfy.TutorialCompleted": True,
+        "Comfy.VueNodes.Enabled": nodes == "vue",
+        "Comfy.Minimap.Visible": False,
+    }
+    server.request("/settings", settings)
+    page = chromium.new_page(viewport={"width": 1600, "height": 1150}, has_touch=True)
+    page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
+    editor = Editor(page, server)
+    editor.name = f"{server.base.name.rstrip('0123456789')}-{nodes}"
+    return editor
 
 
 class Editor:

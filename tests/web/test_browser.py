@@ -3,50 +3,26 @@
 import io
 import itertools
 import os
-import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
-from browser import QUIET, Editor
+from browser import SCREENSHOTS, frontend_options, open_editor
 from magic_insert.commands.workflows import api_workflow, inputs_of
 from magic_insert.compositing.images import to_pil
-from magic_insert.tools.comfyui import PACK
 from magic_insert.tools.live_server import serve
 from magic_insert.tools.newer_core import NEWER_CORE
 from magic_insert.tools.workflows import WORKFLOWS
 from pictures import figure, flattened
 
-NEWEST = PACK / ".cache" / "frontend-newest" / "comfyui_frontend_package" / "static"
-SCREENSHOTS = PACK / "output" / "screenshots"
 WIDTH, HEIGHT = 900, 600
 FILES = {"Subject": "figure.png", "Scene": "green.png"}
 
 
-def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    path = next(
-        filter(None, map(shutil.which, (os.environ.get("CHROMIUM", "chromium"), "google-chrome", "chrome"))),
-        None,
-    )
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path or missing("Chromium"), args=QUIET)
-
-
 @pytest.fixture(scope="module", params=["pinned", "newest"])
 def frontend(request, chromium, tmp_path_factory):
-    if request.param == "newest" and not NEWEST.exists():
-        missing("The newest frontend")
-    with serve(
-        tmp_path_factory.mktemp(request.param),
-        *["--front-end-root", str(NEWEST)] * (request.param == "newest"),
-    ) as server:
+    with serve(tmp_path_factory.mktemp(request.param), *frontend_options(request.param)) as server:
         to_pil(flattened(figure(400))).save(server.base / "input" / FILES["Subject"])
         Image.new("RGB", (WIDTH, HEIGHT), "#00c000").save(server.base / "input" / FILES["Scene"])
         yield server
@@ -54,18 +30,9 @@ def frontend(request, chromium, tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["classic", "vue"])
 def session(request, frontend, chromium):
-    settings = {
-        "Comfy.TutorialCompleted": True,
-        "Comfy.VueNodes.Enabled": request.param == "vue",
-        "Comfy.Minimap.Visible": False,
-    }
-    frontend.request("/settings", settings)
-    page = chromium.new_page(viewport={"width": 1600, "height": 1150}, has_touch=True)
-    page.route(lambda url: not url.startswith(frontend.url), lambda route: route.abort())
-    editor = Editor(page, frontend)
-    editor.name = f"{frontend.base.name.rstrip('0123456789')}-{request.param}"
+    editor = open_editor(chromium, frontend, request.param)
     yield editor
-    page.close()
+    editor.page.close()
 
 
 @pytest.fixture

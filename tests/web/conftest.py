@@ -1,0 +1,15 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from browser import QUIET, missing
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    names = (os.environ.get("CHROMIUM", "chromium"), "google-chrome", "chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path or missing("Chromium"), args=QUIET)
