@@ -124,6 +124,11 @@ class Bounds(NamedTuple):
         x, y = torch.arange(self.width) + self.left, torch.arange(self.height) + self.top
         return x[None] + 0.5, y[:, None] + 0.5
 
+    def grid(self, cells: Extent) -> tuple[Tensor, Tensor]:
+        """The same for the centres of larger or smaller cells that fill the box."""
+        x, y = cells.bounds.centres()
+        return self.left + x * (self.width / cells.width), self.top + y * (self.height / cells.height)
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -152,6 +157,12 @@ class Placement:
         feet_x, feet_y = (frame.left + frame.right) / 2, frame.bottom
         x, y = x - feet_x, y - feet_y
         return feet_x + x * cos - y * sin, feet_y + x * sin + y * cos
+
+    def locate(self, across: Tensor, down: Tensor, cutout: Extent, scene: Extent) -> tuple[Tensor, Tensor]:
+        """Where points of the cut-out, in fractions from its top left, are in the scene."""
+        frame = self.frame(cutout, scene)
+        across = 1 - across if self.flip else across
+        return self.turn(frame.left + across * frame.width, frame.top + down * frame.height, frame)
 
     def bounds(self, cutout: Extent, scene: Extent) -> Bounds:
         """The box round the rotated cut-out. It may reach outside the scene."""

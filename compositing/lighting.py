@@ -10,12 +10,20 @@ from torch.nn import functional as F
 from .filters import blur, luma, ramp, sample, thumbnail
 from .geometry import Extent
 
+OVERCAST_SUN = 0.1  # what is left of the sun at full softness, so that its direction still counts
+CLOUDING = 1.6  # a power on softness: thin haze widens the sun and hardly dims it
+
 
 @dataclass(frozen=True)
 class Light:
     direction: float  # degrees round from behind the subject: 90 is the right, 180 the viewer, -90 the left
     elevation: float  # degrees above the ground
     softness: float  # 0 is a bare sun, 1 an overcast sky
+
+    @property
+    def directness(self) -> float:
+        """The share of a bare sun's light that still comes from one direction."""
+        return 1 - (1 - OVERCAST_SUN) * self.softness**CLOUDING
 
 
 @dataclass(frozen=True)

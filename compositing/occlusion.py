@@ -20,6 +20,14 @@ COLOURED, COLOURED_SHARE = (
 )  # a grey map's channels differ by less, even after JPEG, nearly everywhere
 
 
+def painted_mask(mask: Tensor | None, scene: Extent, name: str) -> Tensor | None:
+    """A mask over the scene, or None if nothing is painted on it."""
+    if mask is None or mask.max() < BLANK:
+        return None
+    check_shape(mask, scene, name)
+    return mask
+
+
 @dataclass(frozen=True)
 class Foreground:
     """A painted mask, a depth map, both or neither. They may be any size with the scene's shape."""
@@ -30,16 +38,17 @@ class Foreground:
 
     @staticmethod
     def of(scene: Extent, figure: Bounds, painted: Tensor | None, depth: Tensor | None) -> Foreground:
-        if painted is not None and painted.max() < BLANK:
-            painted = None
-        for what, given in (("occlusion", painted), ("depth", depth)):
-            if given is not None:
-                check_shape(given, scene, what)
+        painted = painted_mask(painted, scene, "occlusion")
         if depth is None:
             return Foreground(scene, painted)
+        check_shape(depth, scene, "depth")
         if len(depth) > 1 and (thumbnail(depth[:3], 64).std(0) > COLOURED).float().mean() > COLOURED_SHARE:
             raise MismatchError("`depth` is in colour. Wire a grey depth map, such as DA3Render's `depth`.")
         return Foreground(scene, painted, Depth.of(depth[:1], figure, scene))
+
+    @property
+    def empty(self) -> bool:
+        return self.painted is None and self.depth is None
 
     def over(self, bounds: Bounds) -> Tensor:
         """1 where something hides the subject and its effects, in a box of the scene."""

@@ -32,9 +32,19 @@ def paste(
     return Composite(scene[:3], cutout, placement, foreground, Layer.of(bounds, unpremultiply(pixels), 0))
 
 
-def warp(pixels: Tensor, placement: Placement, scene: Extent, bounds: Bounds, zoom: float = 1) -> Tensor:
-    """Premultiplied cut-out pixels as they fall in `bounds` of the scene, once all is scaled by `zoom`."""
-    frame = placement.frame(Extent.of(pixels), scene)
+def warp(
+    pixels: Tensor,
+    placement: Placement,
+    scene: Extent,
+    bounds: Bounds,
+    zoom: float = 1,
+    shape: Extent | None = None,
+) -> Tensor:
+    """Premultiplied cut-out pixels as they fall in `bounds` of the scene, once all is scaled by `zoom`.
+
+    `shape` is the cut-out's size, if `pixels` is a smaller copy of it.
+    """
+    frame = placement.frame(shape or Extent.of(pixels), scene)
     if frame.height * zoom < pixels.shape[1]:
         # Sampling alone would alias.
         pixels = resize(pixels, frame.extent.scaled(zoom), "bicubic")

@@ -1,14 +1,31 @@
 from dataclasses import asdict
 
 from comfy_api.latest import io
+from PIL import ImageColor
+from torch import Tensor
 
+from ..common.errors import MagicInsertError
 from ..compositing.composite import Composite
 from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
 from ..compositing.lighting import Light, estimate_light
+from ..compositing.occlusion import painted_mask
 from ..compositing.shadow import cast_shadow
 from ..compositing.shadow.reflection import Gloss
-from .base import Menu, Node, advanced, choice, composite_input, number, picture_outputs, schema, with_preview
-from .batches import rendered
+from ..compositing.shadow.solid import Solid
+from ..compositing.shadow.stance import Stance
+from .base import (
+    Menu,
+    Node,
+    advanced,
+    choice,
+    composite_input,
+    number,
+    picture_outputs,
+    schema,
+    text,
+    with_preview,
+)
+from .batches import masks, paired, rendered
 from .previews import preview
 
 
@@ -51,7 +68,7 @@ class CastShadow(Node):
                 "MagicInsertCastShadow",
                 "Cast Shadow",
                 Menu.LIGHT,
-                "Stands the subject on the ground, with shadows and a reflection. Needs no model.",
+                "Lights the subject and gives it shadows and a reflection. Needs no model.",
                 [
                     composite_input(),
                     choice(
@@ -80,6 +97,34 @@ class CastShadow(Node):
                     number(
                         "lift", 0, 0, 3, "For things that fly: the gap to the ground, in subject heights."
                     ),
+                    number("shading", 1, 0, 2, "How strongly the light shades the subject itself."),
+                    advanced(
+                        text(
+                            "shadow_colour",
+                            "",
+                            "What white ground becomes in shadow, such as #705848. Empty reads the scene.",
+                        )
+                    ),
+                    advanced(
+                        number(
+                            "scene_shade",
+                            1,
+                            0,
+                            1,
+                            "1 takes dark ground to be in shadow already; 0 takes it to be dark paint.",
+                        )
+                    ),
+                    advanced(number("ripples", gloss.ripples, 0, 1, "How much the reflection ripples.")),
+                    advanced(
+                        text(
+                            "ground",
+                            "",
+                            "Contact points and horizon, as JSON. The canvas writes it; empty guesses both.",
+                        )
+                    ),
+                    io.Mask.Input(
+                        "puddles", optional=True, tooltip="White where the floor shows the `reflection`."
+                    ),
                 ],
                 picture_outputs(),
             )
@@ -98,14 +143,43 @@ class CastShadow(Node):
         roughness: float,
         falloff: float,
         lift: float,
+        shading: float,
+        shadow_colour: str,
+        scene_shade: float,
+        ripples: float,
+        ground: str,
+        puddles: Tensor | None,
     ) -> io.NodeOutput:
-        manual, gloss = Light(direction, elevation, softness), Gloss(reflection, roughness, falloff)
-        lights = [
-            estimate_light(each.scene).light(softness) if light == "auto" else manual for each in composite
-        ]
-        results = tuple(
-            cast_shadow(each, sun, strength, gloss, lift) for each, sun in zip(composite, lights, strict=True)
-        )
+        stance, colour = Stance.parse(ground), _colour(shadow_colour)
+        results, shown = [], None
+        for each, wet in paired(composite=composite, puddles=masks("puddles", puddles)):
+            sun = (
+                estimate_light(each.scene).light(softness)
+                if light == "auto"
+                else Light(direction, elevation, softness)
+            )
+            gloss = Gloss(reflection, roughness, falloff, ripples, painted_mask(wet, each.extent, "puddles"))
+            solid = Solid.of(each, sun, lift, stance)
+            results.append(
+                cast_shadow(
+                    each,
+                    sun,
+                    strength,
+                    gloss,
+                    shading=shading,
+                    colour=colour,
+                    scene_shade=scene_shade,
+                    solid=solid,
+                )
+            )
+            shown = shown or {"values": asdict(sun)}
         images = rendered(results)
-        shown = {"scene": preview(images[0].movedim(-1, 0)), "values": asdict(lights[0])}
-        return io.NodeOutput(images, results, ui={"magic_insert": [shown]})
+        shown = {"scene": preview(images[0].movedim(-1, 0)), **(shown or {})}
+        return io.NodeOutput(images, tuple(results), ui={"magic_insert": [shown]})
+
+
+def _colour(name: str) -> tuple[float, ...] | None:
+    try:
+        return tuple(each / 255 for each in ImageColor.getrgb(name.strip())[:3]) if name.strip() else None
+    except ValueError as error:
+        raise MagicInsertError("`shadow_colour` must be empty, or a colour such as #705848.") from error

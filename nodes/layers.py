@@ -10,23 +10,25 @@ from ..compositing.psd import save_psd
 from .base import Menu, Node, composite_input, number, picture_outputs, schema, text
 from .batches import image_batch, mask_batch, rendered
 
-HAS_LAYER_EDITOR = hasattr(io, "Layers")
-
 
 class SplitLayers(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         outputs = [
-            io.Image.Output(display_name="subject", tooltip="RGBA. Goes on top, in normal mode."),
+            io.Image.Output(
+                display_name="subject", tooltip="RGBA, with its shading. Goes on top, in normal mode."
+            ),
             io.Image.Output(display_name="shadow", tooltip="Goes over the scene, in multiply mode."),
             io.Image.Output(display_name="light", tooltip="Goes over the shadow, in screen mode."),
             io.Mask.Output(display_name="effect_mask", tooltip="How strongly the effects change each pixel."),
             *picture_outputs(),
+            io.Custom("LAYERS").Output(
+                display_name="layers", tooltip="The first picture, for Image Compositor."
+            ),
+            io.Image.Output(display_name="unshaded", tooltip="RGBA. The subject without its shading."),
+            io.Image.Output(display_name="shading", tooltip="Goes over `unshaded`, in multiply mode."),
+            io.Image.Output(display_name="highlights", tooltip="Goes over the shading, in screen mode."),
         ]
-        if HAS_LAYER_EDITOR:
-            outputs.append(
-                io.Layers.Output(display_name="layers", tooltip="The first picture, for Image Compositor.")
-            )
         return schema(
             "MagicInsertSplitLayers",
             "Split Layers",
@@ -36,16 +38,26 @@ class SplitLayers(Node):
                 composite_input(),
                 number("shadow_strength", 1, 0, 3, "Lighten or deepen the shadow without making it again."),
                 number("light_strength", 1, 0, 3, "Dim or brighten the reflection and bounced light."),
+                number("shading_strength", 1, 0, 3, "Weaken or strengthen the light on the subject."),
             ],
             outputs,
         )
 
     @classmethod
     def run(
-        cls, composite: tuple[Composite, ...], shadow_strength: float, light_strength: float
+        cls,
+        composite: tuple[Composite, ...],
+        shadow_strength: float,
+        light_strength: float,
+        shading_strength: float,
     ) -> io.NodeOutput:
         results = tuple(
-            replace(each, shadow=each.shadow.scaled(shadow_strength), light=each.light.scaled(light_strength))
+            replace(
+                each,
+                shadow=each.shadow.scaled(shadow_strength),
+                light=each.light.scaled(light_strength),
+                shading=each.shading and each.shading.scaled(shading_strength),
+            )
             for each in composite
         )
         frame = results[0].extent.bounds
@@ -56,11 +68,18 @@ class SplitLayers(Node):
             mask_batch([each.effect_mask() for each in results]),
             rendered(results),
             results,
+            _document(results[0]),
+            batch_over([each.unshaded_subject for each in results], frame),
+            *(
+                batch_over(layers, frame)
+                for layers in zip(*(each.shading_layers() for each in results), strict=True)
+            ),
         ]
-        return io.NodeOutput(*outputs, *([_document(results[0])] if HAS_LAYER_EDITOR else []))
+        return io.NodeOutput(*outputs)
 
 
 def _document(composite: Composite) -> dict[str, Any]:
+    # Shading stays in the subject, since the editor would screen it in linear light.
     layers = [
         {
             "type": "raster",
@@ -71,7 +90,7 @@ def _document(composite: Composite) -> dict[str, Any]:
             "z_index": index,
             "blend_mode": mode,
         }
-        for index, (name, mode, layer) in enumerate(composite.stack())
+        for index, (name, mode, layer) in enumerate(composite.stack(shaded=True))
     ]
     return {"version": 1, "canvas": tuple(composite.extent), "layers": layers}
 
@@ -83,7 +102,7 @@ class SaveLayers(Node):
             "MagicInsertSaveLayers",
             "Save Layers",
             Menu.FILES,
-            "Saves the scene, shadow, light and subject as one layered PSD file in the output folder.",
+            "Saves the scene, the subject and its effects as one layered PSD file in the output folder.",
             [composite_input(), text("filename_prefix", "magic-insert/layers", "As in Save Image.")],
             [],
             is_output_node=True,

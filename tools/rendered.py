@@ -1,66 +1,109 @@
-"""Ray-traced scenes whose light is known, for measuring the light estimate."""
+"""Path-traced pictures whose light is known, by Mitsuba 3. Angles are as Cast Shadow takes them."""
 
 import math
+import random
+from dataclasses import dataclass
+from typing import Any
 
+import mitsuba as mi
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from ..compositing.filters import resize
-from ..compositing.geometry import Extent
+from .rendered_shapes import Parts, ball, box
 
-FAR = 1e4
+GAMMA = 2.2
+SKY = (0.26, 0.3, 0.38)  # a clear sky's radiance, where a white floor in full sun has about 1.3
+SUN_DISTANCE = 2000
+
+
+@dataclass(frozen=True)
+class Daylight:
+    direction: float
+    elevation: float
+    radius: float = 0.27  # of the sun, in degrees; haze widens it
+    share: float = 0.75  # of the light on the floor that is the sun's
+
+
+@dataclass(frozen=True)
+class Shot:
+    """The camera is at (0, height, distance), and looks along -z."""
+
+    height: float
+    distance: float
+    pitch: float  # degrees down
+    field: float  # degrees across
+    size: tuple[int, int]
+
+
+def painted(parts: Parts, colour: Any, turn: float = 0, x: float = 0, z: float = 0) -> Parts:
+    place = mi.ScalarTransform4f().translate([x, 0, z]).rotate([0, 1, 0], turn)
+    paint = {"type": "diffuse", "reflectance": {"type": "rgb", "value": colour}}
+    return [
+        part | {"to_world": place @ part.get("to_world", mi.ScalarTransform4f()), "bsdf": paint}
+        for part in parts
+    ]
+
+
+def floor(colour: Any) -> Parts:
+    flat = mi.ScalarTransform4f().rotate([1, 0, 0], -90).scale(300)
+    return painted([{"type": "rectangle", "to_world": flat}], colour)
+
+
+def render(parts: Parts, shot: Shot, light: Daylight, samples: int = 16, *, sky: bool = True) -> Tensor:
+    """Gamma-encoded RGBA. Without `sky`, alpha is 1 only on the parts. The noise is the same each time."""
+    turn, rise, pitch = (math.radians(angle) for angle in (light.direction, light.elevation, shot.pitch))
+    sun = np.array([math.sin(turn) * math.cos(rise), math.sin(rise), -math.cos(turn) * math.cos(rise)])
+    size = math.sin(math.radians(light.radius))
+    eye = np.array([0, shot.height, shot.distance])
+    ahead = eye + np.array([0, -math.sin(pitch), -math.cos(pitch)])
+    tint = np.array(SKY) / SKY[1] if light.share else np.ones(3)
+    scene = {
+        "type": "scene",
+        "integrator": {"type": "path", "max_depth": 3, "hide_emitters": not sky},
+        "sensor": {
+            "type": "perspective",
+            "fov": shot.field,
+            "to_world": mi.ScalarTransform4f().look_at(eye.tolist(), ahead.tolist(), [0, 1, 0]),
+            "sampler": {"type": "multijitter", "sample_count": samples},
+            "film": {
+                "type": "hdrfilm",
+                "width": shot.size[0],
+                "height": shot.size[1],
+                "pixel_format": "rgba",
+                "rfilter": {"type": "box"},
+            },
+        },
+        "sky": {
+            "type": "constant",
+            "radiance": {"type": "rgb", "value": (1.2 * (1 - light.share) * tint).tolist()},
+        },
+    }
+    if light.share:
+        radiance = {"type": "rgb", "value": 1.2 * light.share / (size**2 * math.sin(rise))}
+        (disc,) = ball(tuple((sun * SUN_DISTANCE).tolist()), size * SUN_DISTANCE)
+        scene["sun"] = disc | {"emitter": {"type": "area", "radiance": radiance}}
+    scene |= {f"part{index}": part for index, part in enumerate(parts)}
+    pixels = torch.from_numpy(np.array(mi.render(mi.load_dict(scene)))).permute(2, 0, 1)
+    return torch.cat([pixels[:3].clamp(0, 1) ** (1 / GAMMA), pixels[3:]])
 
 
 def render_scene(
-    seed: int, direction: float, elevation: float, *, sunny: bool = True, side: int = 320
+    seed: int, direction: float, elevation: float, *, sunny: bool = True, side: int = 320, samples: int = 16
 ) -> Tensor:
-    """Random balls and blocks on mottled ground. Angles are in degrees, as Cast Shadow takes them."""
-    generator = torch.Generator().manual_seed(seed)
+    """Random balls and blocks on a floor."""
+    draw = random.Random(seed)
 
-    def uniform(low: float, high: float, *shape: int) -> Tensor:
-        return low + (high - low) * torch.rand(shape, generator=generator)
+    def colour(low: float, high: float) -> list[float]:
+        grey = draw.uniform(low, high)
+        return [grey + draw.uniform(0, 0.2) for _ in range(3)]
 
-    turn, rise = math.radians(direction), math.radians(elevation)
-    sun = torch.tensor([math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)])
-    x, y = torch.meshgrid(torch.linspace(-0.6, 0.6, side), torch.linspace(0.6, -0.6, side), indexing="xy")
-    rays = normalize(torch.stack([x, y - uniform(0, 0.25), torch.ones_like(x)], -1), dim=-1)
-    eye = torch.tensor([0, float(uniform(1.5, 2.6)), 0])
-    shapes = []
-    for index in range(int(uniform(3, 8))):
-        z, half = float(uniform(5, 13)), uniform(0.15, 0.7, 3) * torch.tensor([1, 2.2, 1])
-        half = half[:1].expand(3) if index % 3 == 0 else half
-        shapes.append(
-            (torch.tensor([float(uniform(-0.55, 0.55)) * z, float(half[1]), z]), half, index % 3 == 0)
+    parts = floor(colour(0.25, 0.5))
+    for index in range(draw.randint(3, 7)):
+        z, wide, tall, deep = draw.uniform(5, 13), *(draw.uniform(0.15, 0.7) for _ in range(3))
+        shape = (
+            ball((0, wide, 0), wide) if index % 3 == 0 else box((0, 2.2 * tall, 0), (wide, 2.2 * tall, deep))
         )
-
-    distance = torch.where(rays[..., 1] < 0, -eye[1] / rays[..., 1], FAR)
-    normal = torch.tensor([0.0, 1, 0]).expand_as(rays)
-    mottle = resize(uniform(0.8, 1.2, 1, 24, 8), Extent(side, side), "bicubic")[0, :, :, None]
-    albedo = (uniform(0.25, 0.5) + uniform(0, 0.2, 3)) * mottle
-    for centre, half, ball in shapes:
-        hit = _distance(eye, rays, centre, half, ball)
-        offset = (eye + rays * hit[..., None] - centre) / half
-        facing = normalize(offset if ball else offset * (offset.abs() > 0.999), dim=-1)
-        nearer = (hit < distance)[..., None]
-        normal = torch.where(nearer, facing, normal)
-        albedo = torch.where(nearer, uniform(0.1, 0.6) + uniform(0, 0.25, 3), albedo)
-        distance = torch.minimum(distance, hit)
-    point = eye + rays * distance[..., None] + normal * 1e-3
-    lit = torch.stack([_distance(point, sun, *shape) == FAR for shape in shapes]).all(0)
-    direct = ((normal @ sun).clamp(min=0) * lit)[..., None] * (1.2 if sunny else 0.0)
-    ambient = torch.tensor([0.26, 0.3, 0.38]) * (0.7 + 0.3 * normal[..., 1:2]) * (1 if sunny else 2.5)
-    sky = uniform(0.3, 0.55) + uniform(0, 0.2, 3) + sunny * 0.3 * (rays @ sun).clamp(min=0)[..., None] ** 2
-    colour = torch.lerp(sky, albedo * (direct + ambient), torch.exp(-distance / 90)[..., None])
-    return colour.clamp(0, 1).permute(2, 0, 1) ** (1 / 2.2)
-
-
-def _distance(origin: Tensor, rays: Tensor, centre: Tensor, half: Tensor, ball: bool) -> Tensor:
-    offset = centre - origin
-    if ball:
-        along = (offset * rays).sum(-1)
-        entry = along - (half[0] ** 2 - offset.square().sum(-1) + along**2).sqrt()
-        return torch.where(entry > 0, entry, FAR)
-    near, far = (offset - half) / rays, (offset + half) / rays
-    entry, leave = torch.minimum(near, far).amax(-1), torch.maximum(near, far).amin(-1)
-    return torch.where((entry > 0) & (entry < leave), entry, FAR)
+        parts += painted(shape, colour(0.1, 0.6), draw.uniform(0, 90), draw.uniform(-0.55, 0.55) * z, -z)
+    shot = Shot(draw.uniform(1.5, 2.6), 0, draw.uniform(0, 14), 62, (side, side))
+    return render(parts, shot, Daylight(direction, elevation, share=0.75 * sunny), samples)[:3]

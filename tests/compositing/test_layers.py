@@ -3,12 +3,13 @@ import random
 import numpy as np
 import pytest
 import torch
+from comfy_api.latest import io
 from PIL import Image, ImageChops
 from psd_tools import PSDImage
 
 from magic_insert.compositing.filters import quantize
 from magic_insert.nodes.effects import CastShadow, Harmonize
-from magic_insert.nodes.layers import HAS_LAYER_EDITOR, SaveLayers, SplitLayers
+from magic_insert.nodes.layers import SaveLayers, SplitLayers
 from pictures import noise_scene, paste
 
 
@@ -58,6 +59,22 @@ def test_eight_bit_layers_rebuild_the_picture(seed):
     assert worst(pillow.convert("RGB"), as_saved(image)) <= 1
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_shading_is_its_own_layers(seed):
+    composite = finished(seed)[1]
+    outputs = SplitLayers.execute(composite=composite, shading_strength=(1, 1.8)[seed % 2]).args
+    shadow, light, image, top, darker, lighter = (
+        as_saved(outputs[n]).astype(float) for n in (1, 2, 4, 7, 8, 9)
+    )
+    stack = np.rint(as_saved(quantize(noise_scene(seed=seed))) * shadow / 255)
+    stack = np.rint(255 - (255 - stack) * (255 - light) / 255)
+    stack = np.rint(stack + (top[..., :3] - stack) * top[..., 3:] / 255)
+    assert worst(stack, as_saved(SplitLayers.execute(composite=composite, shading_strength=0).args[4])) <= 1
+    assert worst(stack, image) > 10
+    stack = np.rint(255 - (255 - np.rint(stack * darker / 255)) * (255 - lighter) / 255)
+    assert worst(stack, image) <= 1
+
+
 def test_a_batch_splits_as_its_pictures_do_alone():
     composites = (
         *finished(0)[1],
@@ -86,7 +103,14 @@ def test_the_psd_holds_the_stack_and_overwrites_nothing(tmp_path):
     assert [file.name for file in files] == [f"a_0000{n}_.psd" for n in (1, 2, 3, 4)]
     document = PSDImage.open(files[0])
     modes = [(layer.name, layer.blend_mode.name) for layer in document]
-    assert modes == [("Scene", "NORMAL"), ("Shadow", "MULTIPLY"), ("Light", "SCREEN"), ("Subject", "NORMAL")]
+    assert modes == [
+        ("Scene", "NORMAL"),
+        ("Shadow", "MULTIPLY"),
+        ("Light", "SCREEN"),
+        ("Subject", "NORMAL"),
+        ("Shading", "MULTIPLY"),
+        ("Highlights", "SCREEN"),
+    ]
     assert worst(document.topil().convert("RGB"), as_saved(image)) == 0
     assert worst(document.composite(ignore_preview=True).convert("RGB"), as_saved(image)) <= 1
     with pytest.raises(Exception, match="outside the output folder"):
@@ -103,16 +127,19 @@ def test_each_subject_keeps_its_own_layers(tmp_path):
         "Shadow",
         "Light",
         "Subject",
+        "Shading",
+        "Highlights",
         "Shadow 2",
         "Subject 2",
+        "Shading 2",
+        "Highlights 2",
     ]
     assert worst(document.composite(ignore_preview=True).convert("RGB"), as_saved(image)) <= 2
     assert paste(scene=first.clone())[2][0].earlier is None
 
 
-@pytest.mark.skipif(not HAS_LAYER_EDITOR, reason="this ComfyUI has no layer editor")
+@pytest.mark.skipif(not hasattr(io, "Layers"), reason="this ComfyUI has no layer editor")
 def test_cores_compositor_rebuilds_the_picture():
-    from comfy_api.latest import io
     from comfy_extras.nodes_compositor import ImageCompositor
 
     image, composite = finished(2)

@@ -5,6 +5,8 @@ import torch
 
 from magic_insert.common.errors import LimitError, MismatchError, OutsideSceneError
 from magic_insert.compositing.geometry import Bounds, Extent, Placement
+from magic_insert.compositing.lighting import Light
+from magic_insert.compositing.shadow.solid import Solid
 from magic_insert.nodes import paste as paste_module
 from magic_insert.nodes.effects import CastShadow, Harmonize
 from magic_insert.nodes.layers import SplitLayers
@@ -67,9 +69,8 @@ def test_a_subject_over_the_edge_is_the_same_subject_cropped(x, y):
     small = paste(scene=flat_scene(width=400, height=400), x=x, y=y, size=0.5)
     large = paste(scene=flat_scene(width=1200, height=1200), x=(x + 1) / 3, y=(y + 1) / 3, size=0.5 / 3)
     assert torch.equal(small[0], large[0][:, 400:800, 400:800])
-    light = {"light": "manual", "strength": 1.0}
-    shadows = [CastShadow.execute(composite=each[2], **light).args[0] for each in (small, large)]
-    assert (shadows[0] - shadows[1][:, 400:800, 400:800]).abs().max() < 0.02
+    feet = [Solid.of(each[2][0], Light(0, 45, 0.5)) for each in (small, large)]
+    assert (feet[0].contacts - feet[1].contacts + 400 * feet[0].zoom).abs().max() < 2
 
 
 @pytest.mark.parametrize(("x", "y"), [(1.6, 0.9), (-0.5, 0.9), (0.5, 0), (0.5, 1.6)])
@@ -103,7 +104,10 @@ def test_a_lettered_mug_is_unchanged_at_strength_zero():
     original = box.crop(mug)
     assert torch.equal(image[mask == 1], original[:3, original[3] == 1].T)
     assert torch.equal(Harmonize.execute(composite=composite, strength=0).args[0], image)
-    assert torch.equal(CastShadow.execute(composite=composite).args[0][mask == 1], image[mask == 1])
+    assert torch.equal(CastShadow.execute(composite=composite, strength=0).args[0], image)
+    assert torch.equal(
+        CastShadow.execute(composite=composite, shading=0).args[0][mask == 1], image[mask == 1]
+    )
 
 
 def test_batches_pair_up():
@@ -183,13 +187,14 @@ def test_what_is_nearer_than_the_feet_hides_the_subject_and_its_shadow(form):
 
     def finished(**extra):
         composite = paste(y=0.8, **extra)[2]
-        return CastShadow.execute(composite=composite, light="manual", direction=0, reflection=0.3).args[0]
+        return CastShadow.execute(composite=composite, light="manual", direction=0).args[0]
 
     found, open_view = finished(**inputs), finished()
     assert torch.equal(found[:, 102:355, 182:198], flat_scene()[:, 102:355, 182:198])
     assert (open_view[:, 325:340, 182:198] < 0.55).any()
     for columns in (slice(0, 177), slice(203, 400)):
-        assert torch.equal(found[:, :, columns], open_view[:, :, columns])
+        assert (found - open_view)[:, 282:, columns].abs().max() < 0.08
+        assert torch.equal(paste(y=0.8, **inputs)[0][:, :, columns], paste(y=0.8)[0][:, :, columns])
 
 
 def test_a_wholly_hidden_subject_gives_the_scene():

@@ -1,0 +1,48 @@
+"""The cast and contact shadows together, on the floor and on whatever a depth map raises from it."""
+
+import torch
+from torch import Tensor
+
+from ..composite import NO_SHADOW, Composite, Layer
+from ..filters import resize
+from ..geometry import Bounds, Extent
+from ..lighting import Light
+from .sky import Plan, crease
+from .solid import Solid
+from .sun import ShadowMap
+from .tones import Tones, ground_level
+
+GRID = 5  # the most points of the floor that are shaded, in squares of the working side
+GAMMA = 2.2
+DUSK = 1.8  # a power on the sky that is left: only the low sky reaches under things, and it is dim
+DARKEST = 0.05  # the share of the sky that is taken to bounce into any corner
+CREASE = 0.88  # the share of the light that is lost where a foot touches
+
+
+def floor_shadow(composite: Composite, solid: Solid, light: Light, tones: Tones, strength: float) -> Layer:
+    """A multiply layer, not yet rounded."""
+    sun_map, plan, depth = ShadowMap.of(solid, light), Plan.of(solid), composite.foreground.depth
+    area = sun_map.area() | plan.area()
+    if depth:  # on a wall the shadow may be as high as the subject
+        area |= solid.box
+    bounds = area.padded(2).scaled(1 / solid.zoom) & composite.extent.bounds
+    if bounds.empty:
+        return NO_SHADOW
+    x, y = _points(bounds, solid)
+    level = ground_level(composite.scene, x, y)
+    standing = depth.standing_rows(x, y) * solid.zoom if depth else None
+    x, y = x * solid.zoom, y * solid.zoom
+    cover, hidden = sun_map.on(x, y, standing), plan.on(x, y if standing is None else standing)
+
+    # Shares of the linear light on the ground: straight from the sun, and from the sky.
+    direct = light.directness * (1 - torch.exp(-GAMMA * tones.depth(level) * tones.sunlit(level)))
+    left = direct * (1 - cover) + (1 - direct) * (1 - hidden).clamp_(min=DARKEST) ** DUSK
+    left *= 1 - CREASE * crease(solid, x, y)
+    loss = tones.coloured(level, left.log_() * (-strength / GAMMA))
+    return Layer(bounds, resize(loss.neg_().exp_(), bounds.extent), 1)
+
+
+def _points(bounds: Bounds, solid: Solid) -> tuple[Tensor, Tensor]:
+    """The floor is foreshortened, so it gets twice as many rows as columns."""
+    density = min(solid.zoom, solid.size * (GRID / 2 / bounds.extent.area) ** 0.5)
+    return bounds.grid(Extent(bounds.extent.scaled(density).width, bounds.extent.scaled(2 * density).height))

@@ -1,0 +1,73 @@
+"""The light on the subject itself: a bright side, a dark side, and a rim when the light is behind."""
+
+import torch
+from torch import Tensor
+
+from ..composite import Composite, Shading
+from ..filters import blur, luma, ramp, sample, thumbnail
+from ..lighting import Light
+from .camera import towards
+from .solid import Solid, placed
+from .tones import DEEPEST, Tones, ground_level
+
+WRAP = 0.35  # light reaches this far round the turn of the form, as it does from a wide source
+# The picture came with light in it, from somewhere in front. A surface that takes this much of the new
+# light stays as it is; others gain or lose this share of what the ground does between sun and shadow.
+UNCHANGED, CONTRAST = 0.48, 0.9
+RELIEF = 0.03  # of the size: how far bright markings are taken to stand out, so that folds catch the light
+RIM_WIDTH, RIM = 0.02, 1.5  # of the size; and its brightness under a bare light straight behind
+BEHIND = (-0.15, 0.75)  # how far the light points away from the camera as the rim begins, and at its fullest
+SHEEN = 0.55  # the share of the rim that is mirrored, and so shows on black too
+FLOOR, FLOOR_REACH = (
+    0.25,
+    0.2,
+)  # the loss next to the ground, which hides half the sky; the height it fades over
+UNDERFOOT = 0.03  # of the size: the rows round the feet that tell whether the subject stands in shade
+PLAIN = 0.1  # a scene whose brightness varies less than this is a backdrop, whose colour is not the light's
+BRIGHTEST = 0.92  # the quantile above which the scene has the light's colour
+DIM_SOURCE = 0.7  # a power that brightens that colour, since the source itself is seldom in the picture
+BOUNCED = 0.45  # how much of the scene's average colour the dark side takes, for each unit of loss
+MOST_BOUNCED = 0.3  # and the limit on that, in log units, which keeps a lawn from turning it green
+
+
+def shade(composite: Composite, solid: Solid, source: Light, tones: Tones) -> Shading:
+    size, alpha, box = solid.size, solid.alpha, solid.box
+    light, sun, sunlit = towards(source), source.directness, _sunlit(composite.scene, solid, tones)
+    depth = min(float(tones.depth(torch.tensor(tones.lit))), DEEPEST)
+    small = thumbnail(composite.cutout.rgba, size)
+    grey = placed(composite, luma(small) * small[3:], box, solid.zoom)
+    broad = blur(torch.cat([grey, alpha]), size / 20)
+    relief = blur(grey - alpha * broad[:1] / broad[1:].clamp(min=1e-3), size / 150)
+    down, across = torch.gradient((blur(solid.bulge, size / 100) + RELIEF * size * relief)[0])
+    facing = (down * light[1] - across * light[0] - light[2]) / (1 + across**2 + down**2).sqrt()
+    direct = ramp(facing, -WRAP, 1)[None] * sunlit
+    x, y = box.centres()
+    loss = depth * CONTRAST * sun * (UNCHANGED - direct) + FLOOR * ramp(
+        (solid.underfoot - y) / box.height, FLOOR_REACH, 0
+    )
+    glow, bounced = _colours(composite.scene)
+    gain = torch.exp(loss.clamp(min=0) * bounced - loss)
+
+    # The rim is the part of the outline that turns towards the light.
+    width = RIM_WIDTH * size
+    right, up = light[:2] * width
+    rim = ramp(sample(blur(alpha, width * 2 / 3), x - box.left + right, y - box.top - up), 1, 0.15) ** 1.5
+    rim = rim * glow * (RIM * sun * sunlit * float(ramp(light[2], *BEHIND)))
+    return Shading(box, solid.zoom, gain * (1 + (1 - SHEEN) * rim), SHEEN * rim)
+
+
+def _sunlit(scene: Tensor, solid: Solid, tones: Tones) -> float:
+    """How much of the sun reaches the spot. The head may be lit though the feet are not, so it errs high."""
+    x = torch.linspace(solid.box.left, solid.box.right, 16)[None]
+    y = solid.ground + torch.linspace(-UNDERFOOT, UNDERFOOT, 4)[:, None] * solid.size
+    return float(tones.sunlit(ground_level(scene, x / solid.zoom, y / solid.zoom)).quantile(2 / 3))
+
+
+def _colours(scene: Tensor) -> tuple[Tensor, Tensor]:
+    """The colour of the light, and the tint of what bounces round the scene, each (3, 1, 1)."""
+    colours = thumbnail(scene, 48).flatten(1).clamp(0, 1)
+    level = colours.amax(0)
+    glow, average = colours[:, level >= level.quantile(BRIGHTEST)].mean(1), colours.mean(1) + 1e-2
+    tint = BOUNCED * (average / luma(average)).log()
+    tint *= ramp(level.std(correction=0), 0, PLAIN) / (1 + (tint.norm() / MOST_BOUNCED) ** 2).sqrt()
+    return (glow / glow.max().clamp(min=1e-3) ** DIM_SOURCE)[:, None, None], tint[:, None, None]

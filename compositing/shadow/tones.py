@@ -1,0 +1,103 @@
+"""How dark a shadow is and what colour, from the shadows that the scene has already.
+
+A loss is minus the log of the factor on a gamma-encoded channel, so losses add.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..filters import blur, luma, ramp, sample, thumbnail
+from ..geometry import Bounds, Extent
+from .solid import Solid
+
+BLACK = 0.03  # added before a logarithm, since the darkest pixels hold only noise
+USUAL = 0.73  # the loss in sunlight's shadow, where a fifth of the light is left
+DEEPEST = 1.1  # the loss past which a dark patch is a dark thing
+SHADE, LIT = (
+    (0.03, 0.14),
+    (0.65, 0.95),
+)  # the ranks, by brightness, of the ground that is in shade and in light
+CONTRAST = (0.25, 0.55)  # the loss between them on a mottled ground, and on one with shadows
+OTHER_PAINT = (0.4, 0.7)  # a change of hue, for each unit of loss, that shade can make and that it cannot
+MOST_HUE = 0.42  # as a share of the loss
+STEPS, SAME_LEVEL = 32, 0.3  # of the table of hues, and how near in level the ground is that gives each
+BOUNCE = 0.35  # for each unit of loss, a shadow has this much more of the colour of the ground that lit it
+TWICE = 0.12  # what a shadow still takes from ground in shade, which may after all be dark ground in the sun
+BACK = 0.45  # the ground is read this share of the way from the feet to the horizon; walls begin beyond
+
+
+@dataclass(frozen=True)
+class Tones:
+    """A level is the log of a brightness."""
+
+    lit: float  # the ground's level in the light
+    shade: float  # and in shadow
+    evidence: float  # 0 where the ground shows no shadows, and their depth and colour are guesses
+    hues: Tensor  # (3, STEPS): the ground's log colour, less its level, at even steps from black to white
+    belief: float  # how far dark ground is taken to be in shadow
+    chosen: Tensor | None  # (3, 1, 1): the artist's own loss in full shadow
+
+    @staticmethod
+    def of(scene: Tensor, solid: Solid, belief: float, colour: tuple[float, ...] | None) -> Tones:
+        frame = Extent.of(scene).bounds
+        box, ground = solid.box.scaled(1 / solid.zoom), min(max(solid.ground / solid.zoom, 1), frame.bottom)
+        drop, reach = 1 / (solid.pixel * solid.zoom), max(*box.extent, frame.width / 4)
+        area = (
+            Bounds.enclosing(box.left - reach, ground - BACK * drop, box.right + reach, ground + drop) & frame
+        )
+        colours = thumbnail(area.crop(scene), 64).flatten(1).clamp(0, 1) + BLACK
+        levels, order = luma(colours)[0].log().sort()
+        own = colours[:, order].log() - levels
+        shade, lit = (slice(int(low * len(order)), int(high * len(order)) + 1) for low, high in (SHADE, LIT))
+        loss = float(levels[lit].mean() - levels[shade].mean())
+        turn = (own[:, lit].mean(1) - own[:, shade].mean(1)).norm() / max(loss, USUAL)
+        evidence = float(ramp(torch.tensor(loss), *CONTRAST) * (1 - ramp(turn, *OTHER_PAINT)))
+
+        steps = torch.linspace(math.log(BLACK), 0, STEPS)
+        seen = own @ (-(((steps - levels[:, None]) / SAME_LEVEL) ** 2)).log_softmax(0).clamp_(min=-30).exp_()
+        guessed = own[:, lit].mean(1, keepdim=True) * (1 + BOUNCE * (levels[lit].mean() - steps))
+        hues = torch.lerp(guessed, seen, evidence)
+        chosen = (
+            None if colour is None else -torch.tensor(colour).clamp(1 / 255, 254.9 / 255).log()[:, None, None]
+        )
+        return Tones(float(levels[lit].mean()), float(levels[shade].mean()), evidence, hues, belief, chosen)
+
+    def depth(self, level: Tensor) -> Tensor:
+        """The loss in full shadow of ground at `level`, if it is in the light."""
+        if self.chosen is not None:
+            return luma(self.chosen)
+        seen = (level.clamp(min=self.lit) - self.shade).clamp(USUAL, DEEPEST)
+        return USUAL + (seen - USUAL) * self.evidence
+
+    def sunlit(self, level: Tensor) -> Tensor:
+        """1 on ground in the light, and near 0 on ground that is as dark as the scene's shadows."""
+        above = ((level - self.shade) / max(self.lit - self.shade, CONTRAST[0])).clamp(0, 1)
+        return 1 - (1 - above) * ((1 - TWICE) * self.evidence * self.belief)
+
+    def coloured(self, level: Tensor, loss: Tensor) -> Tensor:
+        """A loss for each channel, which gives the ground the hue that it has elsewhere when it is that dark.
+
+        So a shadow's soft edge is as warm as those beside it, and its core as cool.
+        """
+        if self.chosen is not None:
+            return loss * (self.chosen / luma(self.chosen))
+        before, after = (
+            sample(
+                self.hues[:, None],
+                (1 - each[0] / math.log(BLACK)) * (STEPS - 1) + 0.5,
+                torch.zeros(1, 1),
+                outside="border",
+            )
+            for each in (level, level - loss)
+        )
+        return loss + (before - after).clamp_(-MOST_HUE * loss, MOST_HUE * loss)
+
+
+def ground_level(scene: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The scene's level at a grid of points, without the grain, which a shadow must keep."""
+    return (blur(luma(sample(scene, x, y, outside="border")), 1).clamp_(min=0) + BLACK).log_()
