@@ -13,6 +13,7 @@ let models = []; // the server's last answer
 let asked = 0; // counts requests, so that a late answer does not replace a newer one
 let waiting = false;
 let shown = ""; // the models in use when the button was last drawn
+let refreshed = Promise.resolve();
 let dialog;
 
 /** The node classes and the combo values that a run of this graph would use. */
@@ -72,7 +73,9 @@ async function ask(action, body) {
   show();
   if (models.some((model) => !model.missing && lacked.has(model.name))) {
     window.dispatchEvent(new Event("magic-insert:models"));
-    app.extensionManager.command.execute("Comfy.RefreshNodeDefinitions");
+    // In turn, since the frontend skips a search for missing models while another is under way.
+    const refresh = () => app.extensionManager.command.execute("Comfy.RefreshNodeDefinitions");
+    refreshed = refreshed.then(refresh, refresh);
   }
 }
 

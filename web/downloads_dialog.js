@@ -30,7 +30,7 @@ function stateText(model) {
     case "failed":
       return model.job.error;
     default:
-      return model.needs_newer_host ? "This ComfyUI is too old to load it." : "";
+      return model.needs_newer_host ? "It may need a newer ComfyUI than this one." : "";
   }
 }
 

@@ -134,8 +134,8 @@ def test_a_templates_files_arrive_through_a_stop_and_a_reload(editor, server, hu
     assert all(path_of(server, file).read_bytes() == CONTENT for file in (STITCH, VISION, catalog.CANNY))
     assert editor.js("return window.heard") > 0
     editor.page.wait_for_function(
-        """(name) => app.rootGraph.nodes.find((node) => node.type === "MagicInsertLoadMureStitch")
-            .widgets[0].options.values.includes(name)""",
+        """(name) => app.rootGraph.nodes.some((node) => node.type === "MagicInsertLoadMureStitch"
+            && node.widgets[0].options.values.includes(name) && !node.has_errors)""",
         arg=STITCH.name,
     )
     assert editor.prompt() == before
@@ -160,6 +160,21 @@ def test_the_button_follows_the_graph_into_subgraphs(editor):
     editor.page.keyboard.press("Escape")
     editor.js("app.rootGraph.remove(find('Score')); find('Outer').mode = 2")  # muted
     expect(editor.button).to_be_hidden()
+
+
+def test_a_widget_that_a_subgraph_shows_outside_counts_by_its_outer_value(editor):
+    add_loader(editor, "VAELoader", VAE)
+    editor.js(
+        """const { node, subgraph } = app.rootGraph.convertToSubgraph(new Set([find('VAELoader')]));
+        node.title = 'Outer';
+        const inner = subgraph.nodes[0];
+        subgraph.addInput('vae_name', 'COMBO').connect(inner.inputs[0], inner);"""
+    )
+    editor.page.wait_for_function("app.rootGraph.nodes[0].widgets?.length")
+    editor.set("Outer", vae_name="my own.safetensors")
+    expect(editor.button).to_be_hidden()
+    editor.set("Outer", vae_name=VAE.name)
+    expect(editor.button).to_be_visible()
 
 
 @pytest.mark.parametrize(
