@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from browser import QUIET, missing
+from browser import QUIET, missing, open_editor
 
 
 @pytest.fixture(scope="module")
@@ -13,3 +13,11 @@ def chromium():
     path = next(filter(None, map(shutil.which, names)), None)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path or missing("Chromium"), args=QUIET)
+
+
+@pytest.fixture(scope="module", params=["classic", "vue"])
+def session(request, frontend, chromium):
+    """A page on `frontend`, which is the test file's own server."""
+    editor = open_editor(chromium, frontend, request.param)
+    yield editor
+    editor.page.close()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from browser import SCREENSHOTS, frontend_options, open_editor
+from browser import SCREENSHOTS, frontend_options
 from magic_insert.commands.workflows import api_workflow, inputs_of
 from magic_insert.compositing.images import to_pil
 from magic_insert.tools.live_server import serve
@@ -26,13 +26,6 @@ def frontend(request, chromium, tmp_path_factory):
         to_pil(flattened(figure(400))).save(server.base / "input" / FILES["Subject"])
         Image.new("RGB", (WIDTH, HEIGHT), "#00c000").save(server.base / "input" / FILES["Scene"])
         yield server
-
-
-@pytest.fixture(scope="module", params=["classic", "vue"])
-def session(request, frontend, chromium):
-    editor = open_editor(chromium, frontend, request.param)
-    yield editor
-    editor.page.close()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import urllib.error
 import pytest
 from playwright.sync_api import expect
 
-from browser import SCREENSHOTS, frontend_options, open_editor
+from browser import SCREENSHOTS, frontend_options
 from hub import CONTENT, HALF, serve_hub
 from magic_insert.models import catalog
 from magic_insert.tools.live_server import serve
@@ -42,13 +42,6 @@ def server(frontend, hub):
     yield frontend
     frontend.request(f"{ROUTE}/cancel", {})
     hub.go_on.set()
-
-
-@pytest.fixture(scope="module", params=["classic", "vue"])
-def session(request, frontend, chromium):
-    editor = open_editor(chromium, frontend, request.param)
-    yield editor
-    editor.page.close()
 
 
 @pytest.fixture
