@@ -1,10 +1,12 @@
 """The light on the subject itself: a bright side, a dark side, and a rim when the light is behind."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from ..composite import Composite, Shading
-from ..filters import blur, luma, ramp, sample, thumbnail
+from ..filters import blur, dilate, luma, ramp, sample, thumbnail
 from ..lighting import Light
 from .camera import towards
 from .solid import Solid, placed
@@ -15,7 +17,7 @@ WRAP = 0.35  # light reaches this far round the turn of the form, as it does fro
 # light stays as it is; others gain or lose this share of what the ground does between sun and shadow.
 UNCHANGED, CONTRAST = 0.48, 0.9
 RELIEF = 0.03  # of the size: how far bright markings are taken to stand out, so that folds catch the light
-RIM_WIDTH, RIM = 0.02, 1.5  # of the size; and its brightness under a bare light straight behind
+RIM_WIDTH, RIM = 0.02, 1.2  # of the size; and its brightness under a bare light straight behind
 BEHIND = (-0.15, 0.75)  # how far the light points away from the camera as the rim begins, and at its fullest
 SHEEN = 0.55  # the share of the rim that is mirrored, and so shows on black too
 FLOOR, FLOOR_REACH = (
@@ -51,7 +53,10 @@ def shade(composite: Composite, solid: Solid, source: Light, tones: Tones) -> Sh
     # The rim is the part of the outline that turns towards the light.
     width = RIM_WIDTH * size
     right, up = light[:2] * width
-    rim = ramp(sample(blur(alpha, width * 2 / 3), x - box.left + right, y - box.top - up), 1, 0.15) ** 1.5
+    soft = blur(alpha, width / 2)
+    # As a share of the fullest point nearby, or a sword or a thin leg would be all rim.
+    fullest = dilate(soft, math.ceil(width)).clamp(min=1e-3)
+    rim = ramp(sample(soft, x - box.left + right, y - box.top - up) / fullest, 1, 0.15) * fullest**2
     rim = rim * glow * (RIM * sun * sunlit * float(ramp(light[2], *BEHIND)))
     return Shading(box, solid.zoom, gain * (1 + (1 - SHEEN) * rim), SHEEN * rim)
 

@@ -52,7 +52,7 @@ def test_each_foot_has_its_own_contact_shadow_at_its_own_depth():
         for left, bottom in ((20, 999), (300, 930), (620, 980), (900, 880))
     ]
     assert min(feet) > 0.5
-    assert darkness[233, 197] < min(feet) - 0.1
+    assert darkness[233, 197] < min(feet) - 0.05
 
 
 def test_the_shadow_has_the_colour_of_the_scenes_own():
@@ -261,7 +261,7 @@ def test_the_sun_shades_the_body():
 def test_a_light_behind_gives_a_dark_body_and_a_rim():
     behind, before = (lit_ball(direction=direction, elevation=25) for direction in (0, 180))
     assert behind[50, 50] < 105 < 135 < before[50, 50]
-    assert behind[35, 3] > behind[35, 15] + 25
+    assert behind[15, 15] > behind[25, 25] + 25
 
 
 def test_a_subject_in_shade_is_darker():

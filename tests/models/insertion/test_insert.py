@@ -79,12 +79,11 @@ def test_a_known_effect_comes_back_through_drift_shift_and_noise(towards):
 def test_a_model_can_take_back_the_drawn_shadow():
     plain = composite_in(textured())
     window = Window.around(
-        CastShadow.execute(composite=(plain,), light="manual", elevation=70, shading=0).args[1][0], 512
+        CastShadow.execute(composite=(plain,), light="manual", elevation=50, shading=0).args[1][0], 512
     )
     result = window.relit(Window.around(plain, 512).picture)
-    assert (result.render() - plain.render()).abs().mean() < 0.2 * (
-        window.composite.render() - plain.render()
-    ).abs().mean()
+    left, drawn = ((each.render() - plain.render()).norm() for each in (result, window.composite))
+    assert left < 0.2 * drawn
 
 
 def test_an_effect_never_ends_at_the_crop():
