@@ -156,13 +156,14 @@ class Composite:
         bounds = bounds or self.extent.bounds
         picture = bounds.crop(self.scene).clone()
         used = (self.visible_subject.bounds | self.shadow.bounds | self.light.bounds) & bounds
-        if used.empty:
-            return picture
-        scene, subject = used.inside(bounds).crop(picture), self.visible_subject.over(used)
-        ground = scene * self.shadow.over(used)
-        ground += self.light.over(used) * (1 - ground)
-        blended = torch.lerp(ground, subject[:3], subject[3:])
-        scene.copy_(torch.where(blended == scene, scene, quantize(blended)))
+        for band in used.bands():
+            scene = band.inside(bounds).crop(picture)
+            blended = scene * self.shadow.over(band)
+            if not (part := self.light.bounds & band).empty:
+                part.inside(band).crop(blended).lerp_(torch.ones(()), self.light.over(part))
+            if not (part := self.visible_subject.bounds & band).empty:
+                part.inside(band).crop(blended).lerp_(*self.visible_subject.over(part).split(3))
+            torch.where(blended == scene, scene, quantize(blended), out=scene)
         return picture
 
     def stack(self, *, shaded: bool = False) -> list[tuple[str, str, Layer]]:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+BAND_PIXELS = 1 << 17
+
 
 class Extent(NamedTuple):
     width: int
@@ -114,6 +116,12 @@ class Bounds(NamedTuple):
 
     def scaled(self, factor: float) -> Bounds:
         return Bounds.enclosing(*(edge * factor for edge in self))
+
+    def bands(self) -> list[Bounds]:
+        """Strips that fill the box. Work on one stays in the cache, which is far quicker."""
+        rows = max(1, BAND_PIXELS // max(self.width, 1))
+        tops = () if self.empty else range(self.top, self.bottom, rows)
+        return [Bounds(self.left, top, self.right, min(top + rows, self.bottom)) for top in tops]
 
     def crop(self, picture: Tensor) -> Tensor:
         """A view of this box of `picture`, which must contain it."""

@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from typing import Any
 
 from comfy_api.latest import io
 from PIL import ImageColor
@@ -26,6 +27,7 @@ from .base import (
     with_preview,
 )
 from .batches import masks, paired, rendered
+from .light_canvas import sketch
 from .previews import preview
 
 
@@ -74,7 +76,7 @@ class CastShadow(Node):
                     choice(
                         "light",
                         ["auto", "manual"],
-                        "`auto` reads the light from the scene. Drag the sun to set it.",
+                        "`auto` reads the light from the scene. Drag the shadow's tip to set it.",
                     ),
                     number(
                         "direction",
@@ -151,13 +153,11 @@ class CastShadow(Node):
         puddles: Tensor | None,
     ) -> io.NodeOutput:
         stance, colour = Stance.parse(ground), _colour(shadow_colour)
-        results, shown = [], None
+        results: list[Composite] = []
+        shown: dict[str, Any] = {}
         for each, wet in paired(composite=composite, puddles=masks("puddles", puddles)):
-            sun = (
-                estimate_light(each.scene).light(softness)
-                if light == "auto"
-                else Light(direction, elevation, softness)
-            )
+            estimate = estimate_light(each.scene)
+            sun = estimate.light(softness) if light == "auto" else Light(direction, elevation, softness)
             gloss = Gloss(reflection, roughness, falloff, ripples, painted_mask(wet, each.extent, "puddles"))
             solid = Solid.of(each, sun, lift, stance)
             results.append(
@@ -172,9 +172,13 @@ class CastShadow(Node):
                     solid=solid,
                 )
             )
-            shown = shown or {"values": asdict(sun)}
+            shown = shown or sketch(results[0], solid) | {
+                "values": asdict(sun) | {"ground": ground},
+                "auto": asdict(sun if light == "auto" else estimate.light()),
+                "reading": "Light read from the scene" if estimate.confidence > 0.5 else "Light guessed",
+            }
         images = rendered(results)
-        shown = {"scene": preview(images[0].movedim(-1, 0)), **(shown or {})}
+        shown["scene"] = preview(images[0].movedim(-1, 0))
         return io.NodeOutput(images, tuple(results), ui={"magic_insert": [shown]})
 
 

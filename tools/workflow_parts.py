@@ -101,7 +101,7 @@ def placed(
         "MagicInsertHarmonize", f"Harmonize{suffix}", 190, composite=pasted["composite"], strength=harmony
     )
     if shadow:
-        last = graph.add("MagicInsertCastShadow", f"Cast Shadow{suffix}", 840, composite=last["composite"])
+        last = graph.add("MagicInsertCastShadow", f"Cast Shadow{suffix}", 820, composite=last["composite"])
     return last
 
 

@@ -1,7 +1,6 @@
-// Placement, box and light as points on a canvas. No DOM here. It mirrors `compositing/geometry.py`.
+// Placements and boxes as points on a canvas. No DOM here. It mirrors `compositing/geometry.py`.
 
 const RADIANS = Math.PI / 180;
-const LOWEST_SUN = 10;
 
 export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 export const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
@@ -82,21 +81,4 @@ export function draggedBox(start, edges, from, to, view) {
   }
   const { left, top, right, bottom } = box;
   return { left: Math.min(left, right), top: Math.min(top, bottom), right: Math.max(left, right), bottom: Math.max(top, bottom) };
-}
-
-/** The sky seen from above: the middle is overhead, and the top is behind the subject. */
-export function dome(view) {
-  return { x: view.x + view.width / 2, y: view.y + view.height / 2, radius: 0.42 * Math.min(view.width, view.height) };
-}
-
-export function sunPoint({ direction, elevation }, sky) {
-  const reach = (sky.radius * (90 - elevation)) / (90 - LOWEST_SUN);
-  return { x: sky.x + reach * Math.sin(direction * RADIANS), y: sky.y - reach * Math.cos(direction * RADIANS) };
-}
-
-export function sunAngles(point, sky) {
-  return {
-    direction: Math.atan2(point.x - sky.x, sky.y - point.y) / RADIANS,
-    elevation: 90 - (90 - LOWEST_SUN) * Math.min(1, distance(point, sky) / sky.radius),
-  };
 }

@@ -6,7 +6,7 @@ import { addStage } from "./stage.js";
 
 const STAGES = {
   MagicInsertDeshadowPaste: { label: "Subject placement", tool: placeTool, size: [440, 680] },
-  MagicInsertCastShadow: { label: "Light direction", tool: lightTool, size: [360, 600] },
+  MagicInsertCastShadow: { label: "Light direction", tool: lightTool, size: [440, 820] },
   MagicInsertSuggestPose: { label: "Pose spot", tool: placeTool, size: [440, 600] },
   MagicInsertMureStitchMultiRef: { label: "Object box", tool: boxTool, size: [440, 800] },
 };

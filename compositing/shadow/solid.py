@@ -19,7 +19,7 @@ from .contacts import find_contacts
 from .stance import Stance
 
 SOFT_SIDE, HARD_SIDE = 192, 512  # working pixels along the subject; a hard shadow shows more of its outline
-HARD = 0.2  # the softness below which it does
+HARD = 0.22  # the softness below which it does
 CONTACT_SIDE = 256  # always the same, so that the feet do not move with the size or the light
 COARSE = 160  # the side at which the body is blown up
 SWEEPS = 14  # of relaxation at each scale
@@ -53,7 +53,8 @@ class Solid:
     def of(composite: Composite, light: Light, lift: float = 0.0, stance: Stance | None = None) -> Solid:
         """In as much detail as the light's shadow will show."""
         figure, stance = composite.subject_bounds, stance or Stance()
-        side = min(max(*figure.extent, SOFT_SIDE), HARD_SIDE) if light.softness < HARD else SOFT_SIDE
+        shown = HARD_SIDE + (SOFT_SIDE - HARD_SIDE) * light.softness / HARD
+        side = max(min(max(figure.extent), shown), SOFT_SIDE)
         zoom = side / max(figure.extent)
         box, alpha = _silhouette(composite, zoom)
         contacts = _contacts(composite, stance) * zoom

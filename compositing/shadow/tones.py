@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..filters import blur, luma, ramp, sample, thumbnail
 from ..geometry import Bounds, Extent
@@ -26,6 +27,7 @@ CONTRAST = (0.25, 0.55)  # the loss between them on a mottled ground, and on one
 OTHER_PAINT = (0.4, 0.7)  # a change of hue, for each unit of loss, that shade can make and that it cannot
 MOST_HUE = 0.42  # as a share of the loss
 STEPS, SAME_LEVEL = 32, 0.3  # of the table of hues, and how near in level the ground is that gives each
+FINE_STEPS = 2048  # it is looked up at so many, which leaves no band
 BOUNCE = 0.35  # for each unit of loss, a shadow has this much more of the colour of the ground that lit it
 TWICE = 0.12  # what a shadow still takes from ground in shade, which may after all be dark ground in the sun
 BACK = 0.45  # the ground is read this share of the way from the feet to the horizon; walls begin beyond
@@ -86,16 +88,13 @@ class Tones:
         """
         if self.chosen is not None:
             return loss * (self.chosen / luma(self.chosen))
-        before, after = (
-            sample(
-                self.hues[:, None],
-                (1 - each[0] / math.log(BLACK)) * (STEPS - 1) + 0.5,
-                torch.zeros(1, 1),
-                outside="border",
-            )
-            for each in (level, level - loss)
-        )
+        before, after = (self._hue(each) for each in (level, level - loss))
         return loss + (before - after).clamp_(-MOST_HUE * loss, MOST_HUE * loss)
+
+    def _hue(self, level: Tensor) -> Tensor:
+        table = F.interpolate(self.hues[None], FINE_STEPS, mode="linear", align_corners=True)[0]
+        at = ((1 - level / math.log(BLACK)).clamp_(0, 1) * (FINE_STEPS - 1)).round_().long()
+        return torch.stack([channel.take(at[0]) for channel in table])
 
 
 def ground_level(scene: Tensor, x: Tensor, y: Tensor) -> Tensor:

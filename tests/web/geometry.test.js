@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { dome, dragged, figure, fit, handles, sunAngles, sunPoint } from "../../web/geometry.js";
+import { dragged, figure, fit, handles } from "../../web/geometry.js";
 
 const near = (a, b) => assert.ok(Math.abs(a - b) < 1e-6, `${a} is not ${b}`);
 const canvas = { width: 400, height: 300 };
@@ -41,15 +41,5 @@ test("handles stay within reach", () => {
     for (const { x, y } of handles(figure(placement, 0.6, view), canvas, 18)) {
       assert.ok(x > 0 && x < canvas.width && y > 0 && y < canvas.height);
     }
-  }
-});
-
-test("the sun is where its angles say", () => {
-  const sky = dome(view);
-  assert.ok(sunPoint({ direction: 90, elevation: 45 }, sky).x > sky.x);
-  for (const { rotation: direction, size } of placements()) {
-    const found = sunAngles(sunPoint({ direction, elevation: 10 + 70 * size }, sky), sky);
-    near(found.direction, direction);
-    near(found.elevation, 10 + 70 * size);
   }
 });

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import os
 
 import numpy as np
@@ -240,18 +241,58 @@ def test_the_pose_spot_is_dragged_and_a_folder_shows_its_first_scene(session):
     assert session.our_errors == []
 
 
-def test_the_sun_sets_the_light(session):
-    session.open("instant")
+def test_the_shadow_follows_its_handles(session):
+    def handles(kind):
+        canvas = session.stage("Light direction")
+        box, zoom = (
+            canvas.bounding_box(),
+            canvas.bounding_box()["width"] / canvas.evaluate("(it) => it.clientWidth"),
+        )
+        found = json.loads(canvas.get_attribute("data-handles"))
+        return [
+            (box["x"] + each["x"] * zoom, box["y"] + each["y"] * zoom)
+            for each in found
+            if each["kind"] == kind
+        ]
+
+    def at(x, y):
+        return session.point(x, y, "Light direction")
+
+    def shows_shadow(x, y):
+        corner = dict(zip("xy", at(x, y), strict=True))
+        return (
+            Image.open(io.BytesIO(session.page.screenshot(clip=corner | {"width": 1, "height": 1}))).getpixel(
+                (0, 0)
+            )[1]
+            < 150
+        )
+
+    session.open("instant", **FILES)
     session.set("Picture", filename_prefix=session.name)
-    session.set(x=0.45 + len(session.name) / 1000)  # so that nothing comes from the cache
+    session.set(x=0.5, y=0.8, size=0.45 + len(session.name) / 10000)  # so that nothing comes from the cache
+    session.run()
+    session.look_at("Cast Shadow")
+    session.drag(*handles("tip"), at(0.15, 0.8))
+    session.set("Cast Shadow", softness=0)
+    assert session.values("Cast Shadow")["direction"] == pytest.approx(90, abs=5)
+    assert handles("tip")[0] == pytest.approx(at(0.15, 0.8), abs=4)
+    assert shows_shadow(0.3, 0.795)
+    assert not shows_shadow(0.7, 0.795)
+    session.page.screenshot(path=SCREENSHOTS / f"{session.name}-sketch.png")
+    columns = (np.asarray(Image.open(session.run()))[..., 1] < 150).nonzero()[1]
+    assert columns.min() == pytest.approx(0.15 * WIDTH, abs=0.025 * WIDTH)
+
+    count = len(handles("contact"))
+    session.drag(handles("contact")[0], at(0.4, 0.75))
+    session.drag(*handles("add"), at(0.62, 0.74))
+    session.drag(*handles("horizon"), at(0, 0.3))
     session.run()
     session.page.screenshot(path=SCREENSHOTS / f"{session.name}-run.png")
-    session.drag(session.point(0.5, 0.4, "Light direction"), session.point(0.36, 0.5, "Light direction"))
-    values = session.values("Cast Shadow")
-    assert (values["light"], values["direction"], values["elevation"]) == (
-        "manual",
-        pytest.approx(-90, abs=2),
-        pytest.approx(50, abs=2),
-    )
-    session.page.mouse.dblclick(*session.point(0.5, 0.5, "Light direction"))
-    assert session.values("Cast Shadow")["light"] == "auto"
+    assert json.loads(session.values("Cast Shadow")["ground"])["horizon"] == pytest.approx(0.3, abs=0.01)
+    assert handles("contact")[0] == pytest.approx(at(0.4, 0.75), abs=2)
+    session.page.mouse.dblclick(*handles("contact")[-1])
+    assert len(json.loads(session.values("Cast Shadow")["ground"])["contacts"]) == count
+    session.page.mouse.click(*handles("reset")[0])
+    session.page.mouse.dblclick(*at(0.8, 0.5))
+    assert session.values("Cast Shadow").items() >= {"light": "auto", "ground": ""}.items()
+    assert session.our_errors == []
