@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..compositing.composite import Composite
 from ..compositing.cutout import Cutout, cut_out
-from ..compositing.filters import blur, dilate, resize, sample, spread
+from ..compositing.filters import blur, dilate, sample, spread
 from ..compositing.geometry import Extent, Placement
 from ..compositing.harmonize import harmonize
 from ..compositing.images import from_pil, to_pil
@@ -48,10 +48,7 @@ def removals(
     composite = cast_shadow(placed(subject, scene, where, draw), light, draw.uniform(0.8, 1.5), gloss, 0)
     window = Window.around(composite, RESOLUTION)
     original, extent = Original(window.picture, window.alpha), Extent.of(window.picture)
-
-    def seen(picture: Tensor) -> Tensor:
-        return resize(window.bounds.crop(picture), extent)
-
+    seen = window.take
     clean, figure, (x, y) = seen(scene), original.subject_bounds, extent.bounds.centres()
     shade = seen(composite.shadow.over(composite.extent.bounds))
     hole = blur(dilate(original.mask, 4), 2)
@@ -122,7 +119,7 @@ def main() -> None:
     scenes = listed(arguments.data / "scenes")
     tuning = list(cases(scenes[::2], cutouts, arguments.each))
     print(f"Limits from the tuning scenes: {choose_limits(tuning)}\nLimits in the pack: {LIMITS}")
-    report("Tuning scenes", tuning, LIMITS)
+    report("FineTune scenes", tuning, LIMITS)
     report("Held-out scenes", list(cases(scenes[1::2], cutouts, arguments.each)), LIMITS)
 
 

@@ -6,11 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageOps
 
+from ..common.boxes import edges_of, placement_in
 from ..common.errors import MagicInsertError
 from ..common.files import key_of
-from ..common.picture_files import Entry
+from ..common.picture_files import PictureFile, mask_in_file
 from .client import Client
 from .datasets import Case, note_for
 from .workflows import Prompt, titled, upstream
@@ -86,20 +88,23 @@ class CasePrompts:
         content = path.read_bytes()
         return self._client.upload(content, FOLDER, key_of(content) + path.suffix.lower())
 
-    def _upload_photos(self, photos: tuple[Entry, ...]) -> tuple[str, str]:
+    def _upload_photos(self, photos: tuple[PictureFile, ...]) -> tuple[str, str]:
         """A folder of the photos, each with its mask as alpha, and the first of them."""
-        contents = [_with_alpha(photo) for photo in photos]
+        contents = [with_alpha(photo) for photo in photos]
         folder = f"{FOLDER}/{key_of(*contents)}"
-        return folder, [self._client.upload(each, folder, f"{n}.png") for n, each in enumerate(contents)][0]  # noqa: RUF015
+        names = [self._client.upload(each, folder, f"{n}.png") for n, each in enumerate(contents)]
+        return folder, names[0]
 
 
-def _with_alpha(photo: Entry) -> bytes:
+def with_alpha(photo: PictureFile) -> bytes:
+    """The photo's file, with any mask file as its alpha."""
     if photo.mask is None:
         return photo.picture.read_bytes()
     picture, mask = (ImageOps.exif_transpose(Image.open(path)) for path in (photo.picture, photo.mask))
     picture = picture.convert("RGB")
-    alpha = mask.convert("RGBA").getchannel("A")  # as Load Pictures reads it: by transparency, if it has any
-    picture.putalpha((alpha if min(alpha.tobytes()) < 128 else mask.convert("L")).resize(picture.size))
+    rgba = np.asarray(mask.convert("RGBA")) / 255
+    alpha = (mask_in_file(rgba[..., :3], rgba[..., 3]) * 255).round().astype(np.uint8)
+    picture.putalpha(Image.fromarray(alpha).resize(picture.size))
     picture.save(buffer := io.BytesIO(), "png", compress_level=1)
     return buffer.getvalue()
 
@@ -108,9 +113,7 @@ def _place(case: Case) -> dict[str, Any]:
     if case.box is None:
         return {}
     size = ImageOps.exif_transpose(Image.open(case.scene)).size
-    left, top, right, bottom = (edge / side for edge, side in zip(case.box, size * 2, strict=True))
-    edges = {"left": left, "top": top, "right": right, "bottom": bottom}
-    return edges | {"x": (left + right) / 2, "y": bottom, "size": bottom - top}
+    return edges_of(case.box, size) | placement_in(case.box, size)
 
 
 def _set(inputs: dict[str, Any], values: dict[str, Any]) -> None:

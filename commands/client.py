@@ -4,13 +4,16 @@ import json
 import time
 import urllib.error
 import urllib.request
-import uuid
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from urllib3 import encode_multipart_formdata
+
 from .workflows import Prompt
 
+TIMEOUT_SECONDS = 300  # the server is slow to answer while it loads a model
+QUEUE_CHECK_SECONDS = 5  # a prompt that takes longer may have been deleted from the queue
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # ComfyUI is not behind a web proxy
 
 
@@ -28,7 +31,7 @@ class Client:
 
     def fetch(self, path: str, data: bytes | None = None, kind: str = "application/json") -> bytes:
         with _direct.open(
-            urllib.request.Request(self.url + path, data, {"Content-Type": kind}), timeout=300
+            urllib.request.Request(self.url + path, data, {"Content-Type": kind}), timeout=TIMEOUT_SECONDS
         ) as reply:
             return reply.read()
 
@@ -37,17 +40,12 @@ class Client:
 
     def upload(self, content: bytes, folder: str, name: str) -> str:
         """Put a file in the input folder, and return LoadImage's name for it. Names must be ASCII."""
-        edge = uuid.uuid4().hex
-        fields = {'subfolder"': folder.encode(), 'overwrite"': b"true", f'image"; filename="{name}"': content}
-        parts = (
-            f'--{edge}\r\nContent-Disposition: form-data; name="{field}\r\n\r\n'.encode() + value + b"\r\n"
-            for field, value in fields.items()
-        )
-        self.fetch(
-            "/upload/image",
-            b"".join(parts) + f"--{edge}--\r\n".encode(),
-            f"multipart/form-data; boundary={edge}",
-        )
+        form: dict[str, str | tuple[str, bytes]] = {
+            "subfolder": folder,
+            "overwrite": "true",
+            "image": (name, content),
+        }
+        self.fetch("/upload/image", *encode_multipart_formdata(form))
         return f"{folder}/{name}"
 
     def view(self, file: dict[str, str]) -> bytes:
@@ -73,9 +71,13 @@ class Client:
         started = time.monotonic()
         while not (history := self.request(f"/history/{prompt_id}")):
             waited = time.monotonic() - started
-            if waited > 5 and not self._is_queued(prompt_id) and not self.request(f"/history/{prompt_id}"):
+            if (
+                waited > QUEUE_CHECK_SECONDS
+                and not self._is_queued(prompt_id)
+                and not self.request(f"/history/{prompt_id}")
+            ):
                 raise PromptError("It was taken off ComfyUI's queue.")
-            time.sleep(min(1, 0.02 + waited / 50))
+            time.sleep(min(1, 0.02 + waited / 50))  # so that polling adds about 2% to any wait
         for event, data in history[prompt_id]["status"]["messages"]:
             if event in ("execution_error", "execution_interrupted"):
                 raise PromptError(

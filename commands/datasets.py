@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..common.errors import MagicInsertError
-from ..common.picture_files import Entry, natural, pictures_in
+from ..common.picture_files import PictureFile, natural_order, pictures_in
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, in pixels
 _BOX_LINE = re.compile(r"(?:.*\s)?(\S+\.[a-z]\w*)" + r"\s+(-?\d+(?:\.\d*)?)" * 4, re.IGNORECASE)
@@ -15,7 +15,7 @@ _BOX_LINE = re.compile(r"(?:.*\s)?(\S+\.[a-z]\w*)" + r"\s+(-?\d+(?:\.\d*)?)" * 4
 class Case:
     subject: str
     noun: str
-    photos: tuple[Entry, ...]
+    photos: tuple[PictureFile, ...]
     scene: Path
     box: Box | None = None
 
@@ -91,7 +91,7 @@ def _murecom(path: Path) -> list[Case]:
         Case(
             f"{category.name} {folder.name}", _noun(category.name), photos, path.parent / Path(name).name, box
         )
-        for folder in sorted(category.glob("fg*"), key=natural)
+        for folder in sorted(category.glob("fg*"), key=natural_order)
         if (photos := tuple(pictures_in(folder)))
         for name, box in boxes.items()
     ]

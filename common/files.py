@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+MAX_STEM = 40  # leaves room for the key and the folders in a Windows path of 260 characters
+STALE_SECONDS = 3600  # no write takes this long, so an older partial file is not being written
+
 
 def safe_stem(name: str, fallback: str) -> str:
     """A user's name as part of a file's. Add a suffix, which keeps it off Windows' reserved names."""
-    return re.sub(r"[^\w-]+", "_", name).strip("_")[:40] or fallback  # `embedding:` ends at a space
+    return re.sub(r"[^\w-]+", "_", name).strip("_")[:MAX_STEM] or fallback  # `embedding:` ends at a space
 
 
 def key_of(*parts: str | bytes) -> str:
@@ -30,7 +33,7 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     for left_over in path.parent.glob(".*.partial"):  # by a process that was killed
         with suppress(OSError):
-            if time.time() - left_over.stat().st_mtime > 3600:
+            if time.time() - left_over.stat().st_mtime > STALE_SECONDS:
                 shutil.rmtree(left_over)
     # In a folder of its own, since some libraries put a temporary file beside the one that they write.
     partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial") / "data"

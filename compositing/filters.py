@@ -8,6 +8,9 @@ from torch.nn import functional as F
 
 from .geometry import Bounds, Extent
 
+MIN_SIGMA = 0.2  # a narrower blur changes no 8-bit value
+KERNEL_SIGMAS = 2.5  # a kernel of this radius holds 99% of a Gaussian
+
 
 def resize(picture: Tensor, extent: Extent, mode: str = "bilinear") -> Tensor:
     """Anti-aliased when shrinking. `bicubic` is sharper and may leave [0, 1]."""
@@ -52,9 +55,9 @@ def blur(picture: Tensor, sigma: float, sigma_y: float | None = None) -> Tensor:
 
 
 def _blur_along(picture: Tensor, axis: int, sigma: float) -> Tensor:
-    if sigma < 0.2:
+    if sigma < MIN_SIGMA:
         return picture
-    radius = math.ceil(2.5 * sigma)
+    radius = math.ceil(KERNEL_SIGMAS * sigma)
     taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2)
     padded = F.pad(picture, (radius, radius, 0, 0) if axis == -1 else (0, 0, radius, radius), "replicate")
     # Shifted sums beat a depthwise convolution on the CPU at these few taps and channels.

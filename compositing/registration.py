@@ -6,38 +6,46 @@ from torch import Tensor
 from .filters import blur, luma, resize, sample
 from .geometry import Extent
 
+LEVELS = (96, 192, 384)  # the longer side at each level of the pyramid
+ITERATIONS = 5  # of each robust fit
+MAX_MOTION = 0.06  # of the picture; a model that moves it further has redrawn it
+MAX_MISFIT = 0.9  # resampling blurs, so it is done only if it leaves at most this share of the error
+DETAIL_SIGMA = 4  # pixels; what is broader is a change of light
+GAIN_RANGE = (0.7, 1.4)  # a larger change is not a VAE's drift
+MIN_WEIGHT = 0.02  # for the colour fit, in case the subject and its ground fill the picture
+
 
 def align(output: Tensor, reference: Tensor, ground: Tensor, subject: Tensor) -> Tensor:
     """A model's RGB output at the size, position and colour balance of the picture that it was given."""
-    unchanged = 1.02 - torch.maximum(ground, subject)
+    unchanged = 1 + MIN_WEIGHT - torch.maximum(ground, subject)
     return cancel_drift(register(resize(output[:3], Extent.of(reference)), reference), reference, unchanged)
 
 
 def register(picture: Tensor, reference: Tensor) -> Tensor:
     """`picture` with any small shift and zoom against `reference` taken out (Lucas and Kanade, 1981)."""
     motion = torch.zeros(4)  # shift in x and y, then zoom in x and y, in fractions of the picture
-    for side in (96, 192, 384):
+    for side in LEVELS:
         extent = Extent(*(max(8, length) for length in Extent.of(picture).within(side)))
         moving, fixed = (blur(resize(luma(p), extent), 1.0) for p in (picture, reference))
         motion = _refine(moving, fixed, motion)
     before, after = (_misfit(p, fixed) for p in (moving, _moved(moving, motion)))
-    # Resampling blurs, so it has to earn its place.
-    return _moved(picture, motion, "bicubic") if after < 0.9 * before else picture
+    return _moved(picture, motion, "bicubic") if after < MAX_MISFIT * before else picture
 
 
 def cancel_drift(picture: Tensor, reference: Tensor, unchanged: Tensor) -> Tensor:
     """`picture` with each channel's gain and offset fitted to `reference` where `unchanged` has weight."""
-    small = Extent.of(picture).within(96)
+    small = Extent.of(picture).within(LEVELS[0])
     have, want, prior = (resize(p, small).flatten(1) for p in (picture, reference, unchanged))
     gain, offset = torch.ones(3, 1), (want - have).median(1, keepdim=True).values
-    for _ in range(5):
+    for _ in range(ITERATIONS):
         error = (have * gain + offset - want).abs().amax(0, keepdim=True)
+        # Geman-McClure weights, so that what the model really changed has no say.
         weight = prior / (1 + (error / (error.median() + 1e-3)) ** 2) ** 2
         weight /= weight.sum()
         mean_have, mean_want = ((p * weight).sum(1, keepdim=True) for p in (have, want))
         spread = ((have - mean_have) ** 2 * weight).sum(1, keepdim=True)
         shared = ((have - mean_have) * (want - mean_want) * weight).sum(1, keepdim=True)
-        gain = ((shared + 1e-4) / (spread + 1e-4)).clamp(0.7, 1.4)  # a flat scene gives no gain to fit
+        gain = ((shared + 1e-4) / (spread + 1e-4)).clamp(*GAIN_RANGE)  # a flat scene gives no gain to fit
         offset = mean_want - gain * mean_have
     return picture * gain[:, :, None] + offset[:, :, None]
 
@@ -56,7 +64,7 @@ def _moved(picture: Tensor, motion: Tensor, mode: str = "bilinear") -> Tensor:
 
 def _detail(difference: Tensor) -> Tensor:
     """A difference less its broad part, which is a change of light and not of position."""
-    return difference - blur(difference, 4)
+    return difference - blur(difference, DETAIL_SIGMA)
 
 
 def _misfit(moving: Tensor, fixed: Tensor) -> float:
@@ -69,11 +77,10 @@ def _refine(moving: Tensor, fixed: Tensor, motion: Tensor) -> Tensor:
     down, across = torch.gradient(_detail(fixed)[0])
     across, down = across * width, down * height
     jacobian = torch.stack([across, down, across * u, down * v]).flatten(1)
-    for _ in range(5):
+    for _ in range(ITERATIONS):
         error = _detail(fixed - _moved(moving, motion)).flatten()
         weighted = jacobian / (1 + (error / (3 * error.abs().mean() + 1e-4)) ** 2)
         stiffness = torch.eye(4) * 1e-3 * extent.area  # holds a featureless picture still
-        motion = (motion + torch.linalg.solve(weighted @ jacobian.T + stiffness, weighted @ error)).clamp(
-            -0.06, 0.06
-        )
+        step = torch.linalg.solve(weighted @ jacobian.T + stiffness, weighted @ error)
+        motion = (motion + step).clamp(-MAX_MOTION, MAX_MOTION)
     return motion

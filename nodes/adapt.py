@@ -7,7 +7,7 @@ from ..models.bootstrap.pairs import Pair
 from ..models.insertion.editor import Editor
 from .base import Menu, Node, advanced, integer, number, schema, seed, text
 from .pairs import PAIRS
-from .training_display import TrainingDisplay, tuning_outputs, tuning_result
+from .training_display import TrainingDisplay, fine_tune_outputs, fine_tune_result
 
 
 class AdaptInsertModel(Node):
@@ -34,14 +34,21 @@ class AdaptInsertModel(Node):
                 advanced(number("learning_rate", 1e-4, 1e-6, 1e-2, "AdamW's, held constant.", 1e-6)),
                 advanced(seed("Another seed trains again.")),
             ],
-            tuning_outputs(),
+            fine_tune_outputs(),
             is_output_node=True,
         )
 
     @classmethod
     def run(
-        cls, model: Any, vae: Any, pairs: tuple[Pair, ...], insert: Any, remove: Any, name: str, **plan: Any
+        cls,
+        model: Any,
+        vae: Any,
+        pairs: tuple[Pair, ...],
+        insert: Any,
+        remove: Any,
+        name: str,
+        **settings: Any,
     ) -> io.NodeOutput:
         editor = Editor("Adapt Insert Model", model, vae, insert=insert, remove=remove)
-        tuning = adapt(editor, pairs, insert, remove, name, TrainingDisplay(), **plan)
-        return tuning_result(model, tuning)
+        fine_tune = adapt(editor, pairs, insert, remove, name, TrainingDisplay(), **settings)
+        return fine_tune_result(model, fine_tune)

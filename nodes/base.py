@@ -8,6 +8,7 @@ from typing import Any, get_args
 from comfy.samplers import KSampler
 from comfy_api.latest import io
 
+from ..common.boxes import MIN_SIZE
 from ..common.errors import LimitError, MagicInsertError, MismatchError
 from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Placement
@@ -148,7 +149,7 @@ def placement_inputs() -> list[Any]:
     return [
         number("x", start.x, -2, 3, "Where the feet go: 0 is the left edge, 1 the right.", 0.0001),
         number("y", start.y, -2, 5, "Where the feet go: 0 is the top edge, 1 the bottom.", 0.0001),
-        number("size", start.size, 0.005, 4, "The subject's height as a fraction of the scene's.", 0.0001),
+        number("size", start.size, MIN_SIZE, 4, "The subject's height as a fraction of the scene's.", 0.0001),
     ]
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import folder_paths
 import nodes
+import torch
 from comfy_api.latest import io
 from PIL import Image
 from torch import Tensor
 
 from ..common.errors import LimitError, MagicInsertError
-from ..common.picture_files import Entry, pictures_in
+from ..common.picture_files import PictureFile, mask_in_file, pictures_in
 from ..compositing.geometry import Extent
 from .base import Menu, Node, schema
 from .batches import MAX_LIST, MAX_PIXELS, check_list, check_size
@@ -38,7 +39,7 @@ def first_in(folder: str) -> tuple[Tensor, Tensor]:
     return _with_mask(folder, _entries(folder)[0])
 
 
-def stamp(folder: Path | None) -> str | float:
+def folder_fingerprint(folder: Path | None) -> str | float:
     """Changes when any file in the folder does, so that a node that reads it runs again."""
     if folder is None:  # its name is wired in, and the host does not say what it is
         return math.nan
@@ -66,7 +67,7 @@ class LoadPictures(Node):
 
     @classmethod
     def fingerprint_inputs(cls, folder: str | None = None) -> str | float:
-        return stamp(None if folder is None else located(folder.strip()))
+        return folder_fingerprint(None if folder is None else located(folder.strip()))
 
     @classmethod
     def run(cls, folder: str) -> io.NodeOutput:
@@ -75,7 +76,7 @@ class LoadPictures(Node):
         return io.NodeOutput(*map(list, zip(*(_with_mask(folder, entry) for entry in entries), strict=True)))
 
 
-def _entries(folder: str) -> list[Entry]:
+def _entries(folder: str) -> list[PictureFile]:
     if not (entries := pictures_in(located(folder)) if folder else []):
         raise MagicInsertError(
             f"There are no pictures in input/{folder}. Set `folder` to one inside ComfyUI's input folder."
@@ -96,11 +97,12 @@ def _extent(path: Path) -> Extent:
     return extent
 
 
-def _with_mask(folder: str, entry: Entry) -> tuple[Tensor, Tensor]:
+def _with_mask(folder: str, entry: PictureFile) -> tuple[Tensor, Tensor]:
     image, clear = load_image(f"{folder}/{entry.picture.name}")
     if entry.mask is not None:
         drawn, clear = load_image(f"{folder}/{entry.mask.name}")
-        if clear.max() < 0.5:
-            return image, drawn[..., :3].amax(-1)
+        return image, torch.from_numpy(
+            mask_in_file(drawn[..., :3].float().numpy(), (1 - clear).float().numpy())
+        )
     # Without transparency it stays LoadImage's blank, which every node reads as no mask.
     return image, 1 - clear if clear.max() >= 0.5 else clear.new_zeros(1, 64, 64)

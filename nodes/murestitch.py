@@ -3,6 +3,7 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..common.boxes import edges_of, placement_in
 from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Extent
 from ..models.catalog import OBJECTSTITCH
@@ -31,7 +32,7 @@ from .base import (
 )
 from .batches import MAX_BATCH, check_list, image_batch, mask_batch, masked_list, naming
 from .previews import preview
-from .training_display import TrainingDisplay, tuning_outputs, tuning_result
+from .training_display import TrainingDisplay, fine_tune_outputs, fine_tune_result
 
 ENCODER = io.Custom("MURESTITCH_ENCODER")
 EDGES = {"left": 0.35, "top": 0.55, "right": 0.65, "bottom": 0.88}
@@ -53,7 +54,7 @@ def _shared_inputs() -> list[Any]:
 
 
 def _references(images: list[Tensor], masks: list[Tensor] | None, marks: Polarity) -> list[Reference]:
-    """In an order of their own, so that the order they came in changes nothing."""
+    """Sorted by content, so that the order in which they are wired changes nothing."""
     found, photos = [], masked_list("references", images, "reference_masks", masks, inference.MAX_REFERENCES)
     for place, (picture, mask) in enumerate(photos, 1):
         with naming(f"Reference {place}", "reference_masks"):
@@ -120,7 +121,7 @@ class MureStitchFinetune(Node):
                 advanced(seed("Another seed trains again.")),
                 mask_marks(),
             ],
-            tuning_outputs(),
+            fine_tune_outputs(),
             is_input_list=True,
         )
 
@@ -137,7 +138,7 @@ class MureStitchFinetune(Node):
     ) -> io.NodeOutput:
         inference.check_model("MureStitch Finetune", model, vae)
         photos = _references(references, reference_masks, mask_marks)
-        return tuning_result(model, finetune(model, vae, encoder, photos, TrainingDisplay(), **settings))
+        return fine_tune_result(model, finetune(model, vae, encoder, photos, TrainingDisplay(), **settings))
 
 
 class MureStitchMultiRef(Node):
@@ -213,12 +214,12 @@ class MureStitchMultiRef(Node):
         results = []
         for patch in patches:
             painted = list(inference.paint(model, vae, encoder, patch, Sampling(**widgets), count))
-            blend, where = patch.blend().over(Extent.of(patch.scene).bounds), patch.placement()
-            close_ups = image_batch([patch.close_up(picture, CLOSE_UP) for picture in painted])
-            results.append(
-                (image_batch(painted), mask_batch([blend]), close_ups, where.x, where.y, where.size)
+            blend, where = (
+                patch.blend().over(Extent.of(patch.scene).bounds),
+                placement_in(patch.box, Extent.of(patch.scene)),
             )
+            close_ups = image_batch([patch.close_up(picture, CLOSE_UP) for picture in painted])
+            results.append((image_batch(painted), mask_batch([blend]), close_ups, *where.values()))
         first = patches[0]
-        fractions = (edge / side for edge, side in zip(first.box, Extent.of(first.scene) * 2, strict=True))
-        shown = {"scene": preview(first.scene), "values": dict(zip(EDGES, fractions, strict=True))}
+        shown = {"scene": preview(first.scene), "values": edges_of(first.box, Extent.of(first.scene))}
         return io.NodeOutput(*map(list, zip(*results, strict=True)), ui={"magic_insert": [shown]})

@@ -33,7 +33,7 @@ from .base import (
     text,
 )
 from .batches import MAX_LIST, image_batch, masked_list, naming
-from .load_pictures import stamp
+from .load_pictures import folder_fingerprint
 
 PAIRS = io.Custom("MAGIC_INSERT_PAIRS")  # a tuple of Pair
 
@@ -170,7 +170,7 @@ class LoadPairs(Node):
 
     @classmethod
     def fingerprint_inputs(cls, name: str | None = "style") -> str | float:
-        return stamp(None if name is None else pair_folder(name))
+        return folder_fingerprint(None if name is None else pair_folder(name))
 
     @classmethod
     def run(cls, name: str) -> io.NodeOutput:

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from ..compositing.cutout.masks import Polarity
 from ..models.catalog import DINOS
-from ..models.scores.metrics import Entry, Texts, installed, score
+from ..models.scores.metrics import ScoreInputs, Texts, installed, score
 from ..models.subject.photos import Photo
 from .base import Menu, Node, choice, mask_marks, schema, text
 from .batches import masks, paired, pictures
 
-SIDE = 256
+SIDE = 256  # of a subject's portrait: what DINO scales a picture to
 
 
 class Score(Node):
@@ -70,8 +70,8 @@ class Score(Node):
             subject_mask=masks("subject_mask", subject_mask),
             scene=pictures("scene", scene),
         ):
-            figure = picture if matte is None else Photo.of(picture, matte, "subject").portrait(SIDE)[0]
+            inserted = picture if matte is None else Photo.of(picture, matte, "subject").portrait(SIDE)[0]
             portrait = Photo.of(original, original_matte, mask_marks).portrait(SIDE)[0]
-            results.append(score(Entry(picture, figure, portrait, backdrop), Texts(**texts), dino))
+            results.append(score(ScoreInputs(picture, inserted, portrait, backdrop), Texts(**texts), dino))
         report = json.dumps(results, indent=1)
         return io.NodeOutput(report, ui={"text": [report]})

@@ -5,11 +5,10 @@ from torch import Tensor
 
 from ..compositing.cutout.masks import Polarity
 from ..models.host.family import native_resolution
-from ..models.subject import library
-from ..models.subject.personalize import Request, check_inputs, personalize
+from ..models.subject.personalize import SubjectOptions, check_inputs, personalize
 from ..models.subject.photos import Photo
 from ..models.subject.recipes import RECIPES
-from ..models.subject.trained import Subject
+from ..models.subject.trained import SUBJECTS, Subject
 from .base import Menu, Node, advanced, choice, integer, loss_output, mask_marks, number, schema, seed, text
 from .batches import image_batch, mask_batch, masks, paired, pictures
 from .training_display import TrainingDisplay, loss_preview
@@ -89,14 +88,14 @@ class PersonalizeSubject(Node):
         mask_marks: Polarity,
         **settings: Any,
     ) -> io.NodeOutput:
-        request = Request(**settings)
-        check_inputs(model, clip, request)
+        options = SubjectOptions(**settings)
+        check_inputs(model, clip, options)
         photos = [
             Photo.of(picture, matte, mask_marks)
             for picture, matte in paired(image=pictures("image", image), mask=masks("mask", mask))
         ]
-        subject = personalize(model, clip, vae, photos, request, TrainingDisplay())
-        portrait, alpha = photos[0].portrait(request.resolution or native_resolution(model))
+        subject = personalize(model, clip, vae, photos, options, TrainingDisplay())
+        portrait, alpha = photos[0].portrait(options.resolution or native_resolution(model))
         losses = subject.record.losses
         return io.NodeOutput(
             *subject.apply(model, clip),
@@ -117,9 +116,7 @@ class LoadSubject(Node):
             "Applies a subject that Personalize Subject has saved, or a snapshot of its training.",
             [
                 *_base_inputs(),
-                io.Combo.Input(
-                    "subject", library.SUBJECTS.names(), tooltip="A file in models/loras/subjects."
-                ),
+                io.Combo.Input("subject", SUBJECTS.names(), tooltip="A file in models/loras/subjects."),
                 number(
                     "strength", 1, 0, 2, "Of the LoRA. Less is easier to restyle and less like the subject."
                 ),
@@ -129,4 +126,4 @@ class LoadSubject(Node):
 
     @classmethod
     def run(cls, model: Any, clip: Any, subject: str, strength: float) -> io.NodeOutput:
-        return io.NodeOutput(*Subject.load(library.SUBJECTS.locate(subject)).apply(model, clip, strength))
+        return io.NodeOutput(*Subject.load(SUBJECTS.locate(subject)).apply(model, clip, strength))

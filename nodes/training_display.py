@@ -12,11 +12,12 @@ from scipy.ndimage import uniform_filter1d
 from ..compositing.images import from_pil
 from ..models.host import progress
 from ..models.host.weights import with_lora
-from ..models.training.denoising import Tuning
+from ..models.training.fine_tune import FineTune
 from .base import loss_output
 from .batches import image_batch
 
 WIDTH, HEIGHT, MARGIN = 480, 200, 14
+REDRAW_SECONDS = 1  # drawing the curve at every step would slow a GPU's training
 
 
 class TrainingDisplay:
@@ -33,12 +34,12 @@ class TrainingDisplay:
             minutes, seconds = divmod(round((now - first_time) / (done - first_step) * (steps - done)), 60)
             text += f", {minutes}:{seconds:02} left"
         curve = None
-        if losses and now - self._drawn_at > 1:
+        if losses and now - self._drawn_at > REDRAW_SECONDS:
             curve, self._drawn_at = loss_curve(losses, steps), now
         progress.show(done, steps, text, curve)
 
 
-def tuning_outputs() -> list[Any]:
+def fine_tune_outputs() -> list[Any]:
     return [
         io.Model.Output(display_name="model", tooltip="With what it has learned."),
         io.LoraModel.Output(display_name="lora", tooltip="For core's Load LoRA Model. It is saved already."),
@@ -46,9 +47,11 @@ def tuning_outputs() -> list[Any]:
     ]
 
 
-def tuning_result(model: Any, tuning: Tuning) -> io.NodeOutput:
-    tuned = with_lora(model, tuning.weights, 1.0, "The saved training")
-    return io.NodeOutput(tuned, tuning.weights, {"loss": tuning.losses}, ui=loss_preview(tuning.losses))
+def fine_tune_result(model: Any, fine_tune: FineTune) -> io.NodeOutput:
+    tuned = with_lora(model, fine_tune.weights, 1.0, "The saved training")
+    return io.NodeOutput(
+        tuned, fine_tune.weights, {"loss": fine_tune.losses}, ui=loss_preview(fine_tune.losses)
+    )
 
 
 def loss_preview(losses: Sequence[float]) -> ui.PreviewImage:

@@ -7,7 +7,16 @@ import pytest
 from magic_insert.nodes import NODES
 from magic_insert.tools.comfyui import PACK
 
-HOST = {"comfy", "comfy_api", "comfy_execution", "comfy_extras", "folder_paths", "nodes", "server"}
+HOST = {
+    "comfy",
+    "comfy_api",
+    "comfy_execution",
+    "comfy_extras",
+    "folder_paths",
+    "node_helpers",
+    "nodes",
+    "server",
+}
 SLOW = {"peft", "transformers", "psd_tools"}
 
 

@@ -9,7 +9,7 @@ import torch
 
 from magic_insert.benchmarks.common import MURECOM_CAR, SUBJECTPLOP
 from magic_insert.commands.client import PromptError
-from magic_insert.commands.workflows import api_workflow, inputs_of, names, titled
+from magic_insert.commands.workflows import api_workflow, inputs_of, names, titled, upstream
 from magic_insert.models.catalog import ModelFile
 from magic_insert.tools import build_workflows, seeded
 from magic_insert.tools.comfyui import PACK
@@ -101,6 +101,32 @@ def on_shared_pictures(prompt, server):
     return prompt
 
 
+# The input of each stage that holds the picture before it.
+STAGES = {
+    "MagicInsertDeshadowPaste": "scene",
+    "MagicInsertMureStitchMultiRef": "scene",
+    "MagicInsertHarmonize": "composite",
+    "MagicInsertCastShadow": "composite",
+    "MagicInsertBootstrappedInsert": "composite",
+}
+
+
+def stage_pictures(prompt, server):
+    """By node: the picture that each stage gives, and the one before it. They come from the host's cache."""
+    sources = {
+        key: each["inputs"][STAGES[each["class_type"]]][0]
+        for key, each in prompt.items()
+        if each["class_type"] in STAGES
+    }
+    previews = {f"see {key}": node("PreviewImage", images=[key, 0]) for key in {*sources, *sources.values()}}
+    outputs = server.run(prompt | previews)["outputs"]
+
+    def seen(key):
+        return pixels(server.base / "temp" / outputs[f"see {key}"]["images"][0]["filename"])
+
+    return {key: (seen(key), seen(source)) for key, source in sources.items()}
+
+
 class TestOneServer:
     """In an order that lets the host keep its models loaded. `murestitch` alone would drop SDXL."""
 
@@ -115,6 +141,12 @@ class TestOneServer:
         change = np.abs(found - pixels(seeded_server.base / "input" / inputs_of(prompt, "Scene")["image"]))
         assert change[: len(found) // 3].mean() < 1  # hosts decode a JPEG differently
         assert change[len(found) // 2 :].mean() > 1.5
+        stages = stage_pictures(prompt, seeded_server)
+        for key, (after, before) in stages.items():
+            assert (np.abs(after - before).max(-1) > 1).mean() > 0.001, prompt[key]["class_type"]
+        saver = next(key for key, each in prompt.items() if each["class_type"] == "SaveImage")
+        assert stages.keys() <= set(upstream(prompt, saver))
+        assert sum(np.array_equal(found, after) for after, _ in stages.values()) == 1
         if name == "magic-insert-repose":
             assert not np.array_equal(found, first_picture(seeded_server))
         if name == "magic-insert":

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ..common.files import atomic
 from ..models import catalog, tensor_files
-from .comfyui import find_root, import_comfyui
+from .comfyui import PACK, find_root, import_comfyui
 
 # Transformer depth at each level, and in the middle. `small` is Segmind Vega's, the least that loads as SDXL.
 DEPTHS = {"small": ((0, 1, 2), -1), "full": ((0, 2, 10), 10)}
@@ -107,14 +107,17 @@ def vae_shapes(channels: int = 4) -> dict[str, Any]:
     return objectstitch.vae_shapes(channels, **{"batch_norm_latent": True} if channels == 32 else {})
 
 
-def write_objectstitch(folder: Path, dtype: torch.dtype = torch.float16) -> Path:
-    """A full-size checkpoint, wrapped as the released one is and with a schedule beside the weights."""
-    from ..models.host.objectstitch import released_shapes
+def objectstitch_shapes() -> dict[str, tuple[int, ...]]:
+    """The checkpoint's tensors as the authors' code builds them, and so independent of our loader."""
+    lines = (PACK / "tests" / "data" / "objectstitch-shapes.txt").read_text("utf-8").splitlines()
+    rows = (line.split() for line in lines if not line.startswith("#"))
+    return {name: tuple(map(int, shape)) for name, *shape in rows}
 
+
+def write_objectstitch(folder: Path, dtype: torch.dtype = torch.float16) -> Path:
+    """A full-size checkpoint, wrapped as the released one is."""
     if not (path := folder / catalog.OBJECTSTITCH.folder / catalog.OBJECTSTITCH.name).exists():
-        state = weights(released_shapes(), dtype) | {
-            "betas": torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2
-        }
+        state = weights(objectstitch_shapes(), dtype)
         with atomic(path) as partial, partial.open("wb") as file:
             torch.save({"state_dict": state}, file)
     return path

@@ -13,18 +13,19 @@ from ...common.files import key_of
 from ...compositing.geometry import Extent
 from ..host import progress as host_progress
 from ..host import sampling
-from ..host.conditioning import identity, network_conditions
-from ..host.denoiser import Schedule, to_model_space
+from ..host.conditioning import network_conditions
+from ..host.denoiser import to_model_space
 from ..host.family import Role, is_flux_or_qwen, name_of
-from ..host.weights import fingerprint
 from ..insertion.editor import Editor
-from ..training.denoising import Conditions, Plan, Tuning, TuningLoss, tune
+from ..training.denoising import Conditions, DenoisingLoss, Hyperparameters, train_denoiser
+from ..training.fine_tune import FineTune
+from ..training.keys import Fingerprints, result_key
 from ..training.loop import step_generator
 from ..training.run import Progress
-from ..training.store import Shelf
+from ..training.store import Store
 from .pairs import PARTS, Pair
 
-ADAPTERS = Shelf("insertion", "style")
+ADAPTERS = Store("insertion", "style", FineTune.load)
 TARGETS = {
     # Not the modulation layers, which see only the timestep.
     Role.EDIT: r".*blocks\.\d+\.(\w+_attn\.(qkv|proj)|\w+_mlp\.[02]|linear[12]"
@@ -42,21 +43,20 @@ def adapt(
     name: str,
     progress: Progress,
     **choices: Any,
-) -> Tuning:
-    """`choices` are a Plan's, less its targets. With no `remove` prompt, only insertion is learned."""
+) -> FineTune:
+    """`choices` are the other hyperparameters. With no `remove` prompt, only insertion is learned."""
     model = editor.model
     if editor.role is Role.EDIT and not is_flux_or_qwen(model):
         raise UnsupportedModelError(
             f"Adapt Insert Model can train FLUX and Qwen-Image, not {name_of(model)}."
         )
-    plan = Plan(**choices, targets=TARGETS[editor.role])
-    base_model = fingerprint(model, "diffusion_model.")
-    # The rate is constant, so a shorter run is the start of a longer one.
-    settings = asdict(plan) | {"steps": None, "base_model": base_model, "pairs": len(pairs)}
-    files = (pair.file(part).read_bytes() for pair in pairs for part in PARTS)
-    method = repr((settings, Schedule(model).identity(), fingerprint(editor.vae.patcher)))
-    key = key_of(method, *identity([insert, remove]), *map(key_of, files))
-    if found := Tuning.find(ADAPTERS, name, key, plan.steps):
+    config = Hyperparameters(**choices, targets=TARGETS[editor.role])
+    ids = Fingerprints.of(model, editor.vae)
+    settings = asdict(config) | {"steps": None, "base_model": ids.model, "pairs": len(pairs)}
+    data = (key_of(pair.file(part).read_bytes()) for pair in pairs for part in PARTS)
+    key = result_key((settings, ids.schedule, ids.vae), prompts=(insert, remove), data=data)
+    files = ADAPTERS.run(name, key)
+    if found := files.find(config.steps):
         return found
 
     examples = []
@@ -65,38 +65,41 @@ def adapt(
         examples += _examples(editor, pair, insert, remove)
 
     def conditions(latent: Tensor, prompt: Any) -> Conditions:
-        # Not ahead of time: FLUX.2 pads each copy of the text to 16 MB.
+        # Made at each step and not kept, since FLUX.2 pads each copy of the text to 16 MB.
         return network_conditions(model, prompt, latent)
 
-    def draw(step: int) -> tuple[Tensor, Conditions]:
+    def example_at(step: int) -> tuple[Tensor, Conditions]:
         epoch, place = divmod(step, len(examples))
-        order = torch.randperm(len(examples), generator=step_generator(plan.seed, -1 - epoch))
+        order = torch.randperm(len(examples), generator=step_generator(config.seed, -1 - epoch))
         latent, prompt = examples[order[place]]
         return latent, conditions(latent, prompt)
 
-    network = TuningLoss(model, plan)
+    network = DenoisingLoss(model, config)
     latent, prompt = max(examples, key=lambda example: example[0].numel())
     area = Extent.of(latent).area
     if editor.role is Role.EDIT:
         given = conditions(latent, prompt)
         area += sum(Extent.of(reference).area for reference in given["ref_latents"])
         tokens = math.ceil(area / network.denoiser.unet.patch_size**2) + given["c_crossattn"].shape[1]
-        parts = network.denoiser.transformer_parts(tokens)
+        segments = network.denoiser.transformer_segments(tokens)
     else:
-        parts = list(network.denoiser.parts(area, convolutions=True))
-    return tune(network, model, parts, draw, ADAPTERS, name, key, settings, progress)
+        segments = list(network.denoiser.unet_segments(area, convolutions=True))
+    return train_denoiser(network, model, segments, example_at, files, settings, progress)
 
 
 def _examples(editor: Editor, pair: Pair, insert: Any, remove: Any) -> list[tuple[Tensor, Any]]:
     """The latent that the model should give and what it is shown, for each direction."""
     original, erased = pair.original(), pair.erased()
     target, shadowless = (sampling.encode(editor.vae, p) for p in (original.picture, pair.picture("input")))
-    tasks = [(target, editor.shown(insert, shadowless, original.mask))]
+    tasks = [(target, editor.conditioning_for(insert, shadowless, original.mask))]
     if remove:
         erased = erased and editor.role is Role.INPAINT
         picture, mask = original.for_removal(erase=erased)
         source = sampling.encode(editor.vae, picture) if erased else target
         tasks.append(
-            (sampling.encode(editor.vae, pair.picture("removed")), editor.shown(remove, source, mask))
+            (
+                sampling.encode(editor.vae, pair.picture("removed")),
+                editor.conditioning_for(remove, source, mask),
+            )
         )
     return [(to_model_space(editor.model, latent), prompt) for latent, prompt in tasks]

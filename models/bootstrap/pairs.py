@@ -14,27 +14,31 @@ from torch import Tensor
 
 from ...common.errors import NoSubjectError, PairError
 from ...common.files import atomic
+from ...compositing.crop import Crop
 from ...compositing.filters import dilate, quantize, resize
 from ...compositing.geometry import Bounds, Extent
 from ...compositing.images import from_pil, to_pil
 from ...compositing.registration import align
-from ..insertion.window import frame_around, ground_around
+from ..insertion.window import crop_around, ground_around
 
 VERSION = 1
 PARTS = ("input", "target", "removed", "mask")
+# An inpainting model rebuilds a subject from any trace of it, so the hole covers more than the mask.
+FAINT_ALPHA = 0.1
+HOLE_MARGIN = 1 / 64  # of the picture's height
 
 
 @dataclass(frozen=True)
 class Original:
-    """A subject with its shadow, cropped as Bootstrapped Insert would crop it."""
+    """The picture that a pair is made from: a subject with its shadow, cropped as for insertion."""
 
     picture: Tensor
     mask: Tensor
 
     @staticmethod
     def of(picture: Tensor, alpha: Tensor, resolution: int) -> Original:
-        bounds, extent = frame_around(Bounds.around(alpha > 0.5), Extent.of(picture), resolution)
-        result = Original(*(resize(quantize(bounds.crop(p)), extent) for p in (picture[:3], alpha)))
+        crop = crop_around(Bounds.around(alpha > 0.5), Extent.of(picture), resolution)
+        result = Original(*(resize(quantize(crop.bounds.crop(p)), crop.extent) for p in (picture[:3], alpha)))
         if result.subject_bounds.empty:
             raise NoSubjectError("the mask has only specks")
         return result
@@ -46,19 +50,19 @@ class Original:
     @cached_property
     def ground(self) -> Tensor:
         extent = Extent.of(self.mask)
-        return ground_around(self.subject_bounds, extent.bounds, extent)
+        return ground_around(self.subject_bounds, Crop(extent.bounds, extent))
 
     def for_removal(self, *, erase: bool) -> tuple[Tensor, Tensor]:
         """The picture and mask that a model is shown. Ordinary inpainting needs the hole made grey."""
         if not erase:
             return self.picture, self.mask
-        hole = dilate(self.mask > 0.1, 1 + len(self.mask[0]) // 64) | (self.ground == 1)
+        hole = dilate(self.mask > FAINT_ALPHA, 1 + int(len(self.mask[0]) * HOLE_MARGIN)) | (self.ground == 1)
         return torch.where(hole, 0.5, self.picture), hole.float()
 
 
 @dataclass(frozen=True)
 class Pair:
-    """It holds only a path, so that hundreds take no memory."""
+    """A stored pair. Its pictures are read when they are needed, so that hundreds take no memory."""
 
     record: Path  # NUMBER-KEY.json, written after the pictures
 

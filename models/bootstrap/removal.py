@@ -6,11 +6,10 @@ from typing import Any
 
 from ...common.files import key_of
 from ...compositing.images import to_bytes
-from ..host.conditioning import identity
 from ..host.family import Role
 from ..host.sampling import Sampling
-from ..host.weights import fingerprint
 from ..insertion.editor import Editor
+from ..training.keys import Fingerprints, result_key
 from .pairs import Original, Pair, store_pair, stored_pairs
 
 
@@ -25,8 +24,8 @@ def make_pairs(
 ) -> Iterator[Pair]:
     """A pair for each original. One that is in `folder` already, made in the same way, is not made again."""
     erase = erase and editor.role is Role.INPAINT
-    networks = (fingerprint(editor.model, "diffusion_model."), fingerprint(editor.vae.patcher))
-    method = key_of(repr((networks, settings, erase)), *identity([positive, negative]))
+    ids = Fingerprints.of(editor.model, editor.vae)
+    method = result_key(((ids.model, ids.vae), settings, erase), prompts=(positive, negative))
     known = {pair.key: pair for pair in stored_pairs(folder)}
     last = max((pair.number for pair in known.values()), default=0)
     for original in originals:

@@ -1,4 +1,4 @@
-"""Giving a UNet's cross-attention layers keys and values that are worked out once."""
+"""Patches that give a UNet's cross-attention layers precomputed keys and values."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -49,14 +49,14 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
 
 @dataclass(eq=False)
 class _Patch:
-    """Takes a layer's one slot, and goes on calling whatever had it."""
+    """A layer can have only one attention patch, so this one wraps the patch that was there before."""
 
     previous: Callable[..., Tensor]
 
     def __post_init__(self) -> None:
         self._batches: dict[tuple[Any, ...], Tensor] = {}
 
-    # The host calls these on whatever holds the slot, so the patch underneath must hear them too.
+    # The host calls these on the outer patch only, so they are passed on to the wrapped one.
 
     def to(self, target: torch.device | torch.dtype) -> "_Patch":
         self._batches.clear()
@@ -79,7 +79,7 @@ class _Context(_Patch):
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
         if (layout := (q.device, q.dtype)) not in self._batches:
-            # By the loaded layer, which has any LoRA applied.
+            # Projected now and not earlier, since only the loaded layer has its LoRAs applied.
             tokens = self.tokens.to(q)
             self._batches[layout] = torch.stack([self.layer.to_k(tokens), self.layer.to_v(tokens)])
         sides, outputs = options["cond_or_uncond"], []
@@ -91,9 +91,8 @@ class _Context(_Patch):
 
 @dataclass(eq=False)
 class _ExtraAttention(_Patch):
-    keys_values: (
-        Tensor  # (key or value, positive or negative, style, token, width); strength is in the values
-    )
+    # Its axes are key or value, positive or negative, style, token and width. The values carry the strength.
+    keys_values: Tensor
     sigmas: tuple[float, float] | None  # lowest and highest at which it acts
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
@@ -101,7 +100,8 @@ class _ExtraAttention(_Patch):
         extra = _attend(q, key, value, options)
         if self.sigmas is not None:
             sigma = options["sigmas"][0]
-            extra = extra * ((sigma >= self.sigmas[0]) & (sigma <= self.sigmas[1]))  # no wait on the device
+            # Multiplied, since an `if` on a tensor would wait for the device.
+            extra = extra * ((sigma >= self.sigmas[0]) & (sigma <= self.sigmas[1]))
         return self.previous(q, k, v, options) + extra
 
     def _batch(self, q: Tensor, order: tuple[int, ...]) -> Tensor:
@@ -126,7 +126,7 @@ def with_extra_attention(model: Any, keys_values: Mapping[Site, Tensor], start: 
         None if (start, end) == (0, 1) else (schedule.percent_to_sigma(end), schedule.percent_to_sigma(start))
     )
     for site, tensor in keys_values.items():
-        model.set_model_attn2_replace(_ExtraAttention(_holder(model, site), tensor, sigmas), *site)
+        model.set_model_attn2_replace(_ExtraAttention(_current_patch(model, site), tensor, sigmas), *site)
     return model
 
 
@@ -136,10 +136,10 @@ def with_context(model: Any, tokens: Tensor) -> Any:
     if model.load_device.type == "cpu":  # where the host's default is much slower than PyTorch's
         model.model_options["transformer_options"] |= PYTORCH_ATTENTION
     for site, layer in _layers(model).items():
-        model.set_model_attn2_replace(_Context(_holder(model, site), layer, tokens), *site)
+        model.set_model_attn2_replace(_Context(_current_patch(model, site), layer, tokens), *site)
     return model
 
 
-def _holder(model: Any, site: Site) -> Callable[..., Tensor]:
+def _current_patch(model: Any, site: Site) -> Callable[..., Tensor]:
     taken = model.model_options["transformer_options"].get("patches_replace", {}).get("attn2", {})
     return taken.get(site) or taken.get(site[:2]) or _attend

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from node_helpers import conditioning_set_values
 from torch import Tensor
 
 from ...common.errors import UnsupportedModelError
@@ -12,7 +13,7 @@ from .family import name_of
 
 
 def with_reference(conditioning: Any, latent: Tensor) -> Any:
-    """For an edit model. Ours goes first, since the first reference is the one that it edits."""
+    """For an edit model, which edits its first reference. The host's helper can only add a last one."""
     return [
         [text, options | {"reference_latents": [latent, *options.get("reference_latents", ())]}]
         for text, options in conditioning
@@ -21,8 +22,7 @@ def with_reference(conditioning: Any, latent: Tensor) -> Any:
 
 def with_channels(conditioning: Any, latent: Tensor, mask: Tensor) -> Any:
     """For an inpainting model. `mask` is (1, height, width) at the latent's size, and 1 in the hole."""
-    extra = {"concat_latent_image": latent, "concat_mask": mask[None]}
-    return [[text, options | extra] for text, options in conditioning]
+    return conditioning_set_values(conditioning, {"concat_latent_image": latent, "concat_mask": mask[None]})
 
 
 def check_text(model: Any, **prompts: Any) -> None:
@@ -47,12 +47,12 @@ def network_conditions(model: Any, conditioning: Any, latent: Tensor) -> dict[st
     return {name: condition.cond for name, condition in found.items()}
 
 
-def identity(value: Any) -> Iterator[str | bytes]:
+def hash_parts(value: Any) -> Iterator[str | bytes]:
     """Parts for a hash that tells prompts apart."""
     if isinstance(value, Tensor):
         yield value.detach().float().cpu().numpy().tobytes()
     elif isinstance(value, dict | list | tuple):
         for item in sorted(value.items()) if isinstance(value, dict) else value:
-            yield from identity(item)
+            yield from hash_parts(item)
     else:
         yield repr(value) if isinstance(value, str | int | float) else type(value).__name__

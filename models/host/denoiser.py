@@ -15,10 +15,16 @@ from torch import Tensor, nn
 
 from ...compositing.geometry import Bounds, Extent
 from .attention import PYTORCH_ATTENTION
-from .devices import moved
+from .devices import to_device
 from .twin import twin
 
-TRANSFORMER_BLOCKS = (DoubleStreamBlock, SingleStreamBlock, QwenImageTransformerBlock)
+# What a block keeps for the backward pass, in tensors the size of its input. They were counted with
+# autograd's hooks, and the tests count them again.
+BLOCK_TENSORS = {DoubleStreamBlock: 16, SingleStreamBlock: 13, QwenImageTransformerBlock: 15}
+GATED_MLP_TENSORS = 4  # more in FLUX.2
+FP32_TENSORS = 4  # more in every block, since queries and keys are normalised and rotated in fp32
+BLOCK_MARGIN = 1.35  # for a GPU's kernels and fragmentation, which have not been measured
+TRANSFORMER_BLOCKS = tuple(BLOCK_TENSORS)
 POOLED = 1280  # SDXL's conditioning vector starts with the pooled prompt
 
 
@@ -31,7 +37,7 @@ class Schedule:
         self._sampling = copy.deepcopy(model.get_model_object("model_sampling")).cpu()
         self.sigmas: Tensor = self._sampling.sigmas
 
-    def identity(self) -> str:
+    def fingerprint(self) -> str:
         kinds = [kind.__name__ for kind in type(self._sampling).__mro__]
         return repr((kinds, self.sigmas[::50].tolist()))
 
@@ -54,10 +60,12 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Part:
+class Segment:
+    """A piece of a network that gradient checkpointing can run again."""
+
     module: nn.Module
     kept: float  # bytes held for the backward pass in any case
-    optional: float  # bytes that running it again would free
+    recomputable: float  # bytes that running it again would free
     flops: float  # of running it again
 
 
@@ -80,7 +88,7 @@ class Denoiser(nn.Module):
                 return [placed(item) for item in value]
             if not isinstance(value, Tensor):
                 return value
-            return moved(value, x.device).to(self.dtype if value.is_floating_point() else value.dtype)
+            return to_device(value, x.device).to(self.dtype if value.is_floating_point() else value.dtype)
 
         x = placed(x) if c_concat is None else torch.cat([placed(x), placed(c_concat)], 1)
         extra = {name: placed(value) for name, value in extra.items()}
@@ -89,23 +97,32 @@ class Denoiser(nn.Module):
             x, timestep, context=placed(c_crossattn), transformer_options=options, **extra
         ).float()
 
-    def transformer_parts(self, tokens: int) -> list[Part]:
-        """What each block of a FLUX or Qwen-Image model keeps for the backward pass, roughly."""
-        size = tokens * self.unet.img_in.out_features * self.dtype.itemsize
-        return [Part(block, size, 36 * size, 1) for block in self._blocks]
+    def transformer_segments(self, tokens: int) -> list[Segment]:
+        """The blocks of a FLUX or Qwen-Image model. They all cost about the same to run again."""
+        values = tokens * self.unet.img_in.out_features
+        size = values * self.dtype.itemsize
+        gated = getattr(getattr(self.unet, "params", None), "mlp_silu_act", False)
+        segments = []
+        for block in self._blocks:
+            tensors = next(count for kind, count in BLOCK_TENSORS.items() if isinstance(block, kind))
+            held = (
+                tensors + GATED_MLP_TENSORS * gated
+            ) * size + FP32_TENSORS * values * torch.float32.itemsize
+            segments.append(Segment(block, size, BLOCK_MARGIN * held - size, flops=1))
+        return segments
 
     def stop_gradients_at_middle(self) -> None:
         for block in (*self.unet.input_blocks, self.unet.middle_block or ()):
             for layer in block:
                 layer.forward = torch.no_grad()(layer.forward)
 
-    def parts(
+    def unet_segments(
         self,
         latent_area: int,
         up_blocks_only: bool = False,
         context_tokens: int = 77,
         convolutions: bool = False,
-    ) -> Iterator[Part]:
+    ) -> Iterator[Segment]:
         """What each piece of a UNet keeps for the backward pass, and what running it again would cost.
 
         `convolutions` says that those train too, and so keep their inputs.
@@ -117,22 +134,38 @@ class Denoiser(nn.Module):
             elif up_blocks_only and not name.startswith("output_blocks"):
                 continue
             elif isinstance(module, ResBlock):
-                before, after = module.channels, module.out_channels
-                size = area * self.dtype.itemsize
-                inputs = (before + after) * convolutions
-                yield Part(
-                    module, size * before, size * (before + 2 * after + inputs), 18 * area * before * after
-                )
+                yield _residual_segment(module, area, self.dtype.itemsize, convolutions)
             elif isinstance(module, BasicTransformerBlock):
-                width = module.attn1.to_q.in_features
-                size, product = area * width * self.dtype.itemsize, 2 * area * width**2
-                yield Part(module.ff, 2 * size, 7 * size, 8 * product)
-                yield Part(module.attn1, 2 * size, 4 * size, 4 * product + 4 * area**2 * width)
-                yield Part(module.attn2, 2 * size, 2 * size + 2 * context_tokens * size / area, 2.3 * product)
+                yield from _attention_segments(module, area, self.dtype.itemsize, context_tokens)
+
+
+def _residual_segment(block: Any, area: float, itemsize: int, convolutions: bool) -> Segment:
+    before, after, plane = block.channels, block.out_channels, area * itemsize
+    # The first norm's output, and the second norm's input and output.
+    channels = before + 2 * after
+    if convolutions:  # each keeps its own input too
+        channels += before + after
+    flops = 2 * 3 * 3 * area * before * after  # one 3x3 convolution
+    return Segment(block, plane * before, plane * channels, flops)
+
+
+def _attention_segments(block: Any, area: float, itemsize: int, context_tokens: int) -> Iterator[Segment]:
+    width = block.attn1.to_q.in_features
+    size, projection = (
+        area * width * itemsize,
+        2 * area * width**2,
+    )  # a tensor's bytes, a linear layer's flops
+    kept = 2 * size  # the input of the norm before each segment, and its output
+    # GEGLU's projection is 8 times as wide as its input, which need not then be kept.
+    yield Segment(block.ff, kept, (8 - 1) * size, 8 * projection)
+    # Query, key, value and output, from four projections and two products over all pairs of pixels.
+    yield Segment(block.attn1, kept, 4 * size, 4 * projection + 4 * area**2 * width)
+    # Query and output. The keys and values are only as long as the prompt, and cost about 0.3 projections.
+    yield Segment(block.attn2, kept, 2 * size + 2 * context_tokens * width * itemsize, 2.3 * projection)
 
 
 def _on_copies(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """FLUX's blocks add to their inputs in place, which would spoil running them again."""
+    """FLUX's blocks add to their inputs in place, and checkpointing needs those inputs unchanged."""
     kwargs |= {name: kwargs[name].clone() for name in ("img", "txt") if name in kwargs}
     return forward(*(arg.clone() for arg in args), **kwargs)
 

@@ -57,7 +57,7 @@ def borrowed(network: nn.Module, like: Any, wanted: int = 0, needed: int = 0) ->
             holder.to(patcher.load_device)
         yield patcher.load_device
     finally:
-        # A traceback can keep the modules alive, so they are emptied. That also spares the copy back.
+        # A traceback can keep the modules alive, so they are emptied. Then nothing is copied back to RAM.
         patcher.unpin_all_weights()
         for module in holder.modules():
             module._parameters.clear()

@@ -35,6 +35,9 @@ UNET = {
     "legacy": False,
 }
 VIT_L = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
+REFERENCE_TOKENS = 257  # 16 by 16 patches, and the class token
+MAPPER_BLOCKS = 5
+ENCODE_BATCH = 5  # pictures at a time, to bound memory
 CLIP_PREFIX = "cond_stage_model.transformer.vision_model."
 
 
@@ -67,7 +70,9 @@ class _Network(nn.Module):
                 "transformer": nn.ModuleDict(
                     {"vision_model": clip_model.CLIPVision(config, None, None, ops.manual_cast)}
                 ),
-                "mapper": nn.ModuleDict({"resblocks": nn.Sequential(*(_Block(width) for _ in range(5)))}),
+                "mapper": nn.ModuleDict(
+                    {"resblocks": nn.Sequential(*(_Block(width) for _ in range(MAPPER_BLOCKS)))}
+                ),
                 "final_ln": ops.manual_cast.LayerNorm(width),
             }
         )
@@ -94,7 +99,7 @@ class ReferenceEncoder(Managed):
 
     def encode(self, pictures: Tensor) -> Tensor:
         """From (count, 3, 224, 224) in [0, 1] to (count, 257, 768), on the CPU."""
-        network, parts = self.ready(), normalize(pictures, *CLIP_STATISTICS).split(5)
+        network, parts = self.ready(), normalize(pictures, *CLIP_STATISTICS).split(ENCODE_BATCH)
         return torch.cat([network(part.to(self.patcher.load_device)).cpu() for part in parts])
 
 
@@ -135,8 +140,8 @@ def vae_shapes(channels: int = 4, **extra: Any) -> Shapes:
         return _shapes(AutoencoderKL(ddconfig=layout | extra, embed_dim=channels))
 
 
-def released_shapes(vision: Mapping[str, int] = VIT_L, context: int = 768) -> Shapes:
-    """Every weight of ObjectStitch.pth."""
+def expected_shapes(vision: Mapping[str, int] = VIT_L, context: int = 768) -> Shapes:
+    """Every weight that our networks need from ObjectStitch.pth."""
     with torch.device("meta"):
         parts = {
             "model.diffusion_model.": _shapes(UNetModel(**UNET)),

@@ -18,6 +18,8 @@ OWN_SCHEDULER = "auto"
 
 @dataclass(frozen=True)
 class Sampling:
+    """KSampler's settings. Its `repr` is part of the keys of stored pairs."""
+
     seed: int
     steps: int
     cfg: float

@@ -18,6 +18,8 @@ from . import frozen
 from .memory import free_memory, unload
 from .weights import effective_weight
 
+WIDENING_ROOM = 3  # an fp32 copy may take a third of free memory; training needs the rest
+
 
 def twin(patcher: Any, path: str, dtype: torch.dtype) -> nn.Module:
     """The module at `path` in a patcher's model, with the patcher's LoRAs merged in."""
@@ -25,12 +27,12 @@ def twin(patcher: Any, path: str, dtype: torch.dtype) -> nn.Module:
     network = _copied(patcher.model.get_submodule(path), path, patcher, dtype)
     # Half-precision weights under fp32 arithmetic are widened for each use, or once if there is room.
     size = sum(weight.numel() for weight in network.parameters()) * dtype.itemsize
-    roomy = (
+    has_room = (
         dtype == torch.float32
         and patcher.load_device.type == "cpu"
-        and 3 * size < free_memory(patcher.load_device)
+        and WIDENING_ROOM * size < free_memory(patcher.load_device)
     )
-    return network.float() if roomy else network
+    return network.float() if has_room else network
 
 
 @contextmanager

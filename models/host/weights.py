@@ -15,6 +15,7 @@ from ...common.errors import ModelFileError
 
 # SDXL and SD1.5 checkpoints lack this unused weight, so it holds whatever was in memory.
 UNSET = "clip_l.transformer.text_projection.weight"
+SAMPLED = 64  # values hashed at each of three places in a tensor; stored files' keys depend on it
 
 
 def effective_weight(patcher: Any, key: str, dtype: torch.dtype) -> Tensor:
@@ -67,7 +68,7 @@ def _parts(value: Any) -> Iterator[bytes]:
     if isinstance(value, Tensor):
         flat = getattr(value, "_qdata", value).detach().reshape(-1)
         middle = len(flat) // 2
-        pieces = (flat[:64], flat[middle : middle + 64], flat[-64:])
+        pieces = (flat[:SAMPLED], flat[middle : middle + SAMPLED], flat[-SAMPLED:])
         yield torch.cat([piece.float() for piece in pieces]).cpu().numpy().tobytes()
     elif isinstance(value, list | tuple):
         for item in value:

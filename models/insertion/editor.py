@@ -11,6 +11,8 @@ from ..host.family import Role, role_of
 
 
 class Editor:
+    """An edit, inpainting or plain model with its VAE. `prompts` are only checked against the model."""
+
     def __init__(self, node: str, model: Any, vae: Any, *, allow_plain: bool = False, **prompts: Any) -> None:
         self.model, self.vae, self.role = model, vae, role_of(model, node)
         if self.role is Role.PLAIN and not allow_plain:
@@ -20,7 +22,7 @@ class Editor:
         sampling.check_vae(model, vae)
         conditioning.check_text(model, **prompts)
 
-    def shown(self, prompt: Any, latent: Tensor, mask: Tensor) -> Any:
+    def conditioning_for(self, prompt: Any, latent: Tensor, mask: Tensor) -> Any:
         """`prompt` with the picture to change. Only an inpainting model is given the subject's mask."""
         if not prompt or self.role is Role.PLAIN:
             return prompt
@@ -41,7 +43,7 @@ class Editor:
     ) -> Tensor:
         """The model's version of `picture`. Sampling begins at `start`, and changes it only where `free`."""
         latent = sampling.encode(self.vae, picture)
-        positive, negative = (self.shown(prompt, latent, mask) for prompt in (positive, negative))
+        positive, negative = (self.conditioning_for(prompt, latent, mask) for prompt in (positive, negative))
         first = latent if start is None else sampling.encode(self.vae, start)
         return sampling.decode(
             self.vae, sampling.sample(self.model, positive, negative, first, free, settings)

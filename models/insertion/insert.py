@@ -11,7 +11,8 @@ from ..host.sampling import Sampling
 from .editor import Editor
 from .window import Window
 
-PLAIN_DENOISE = 0.35
+PLAIN_DENOISE = 0.35  # a plain model knows the scene only from its start, so most of that must survive
+SOLID_ALPHA = 0.98  # below this a pixel is on the subject's soft edge, and shows some ground
 
 
 def insert(
@@ -28,8 +29,8 @@ def insert(
     settings = replace(settings, denoise=settings.denoise or (PLAIN_DENOISE if plain else 1.0))
     window = Window.around(composite if plain else composite.without_effects(), resolution)
     start = free = None
-    if plain:  # it sees nothing but its start, so all that should stay is held
-        free = torch.where(window.alpha < 0.98, window.ground > 0, relight > 0).float()
+    if plain:  # it would repaint everything, so it is masked to the ground, and the subject if that is relit
+        free = torch.where(window.alpha < SOLID_ALPHA, window.ground > 0, relight > 0).float()
     elif settings.denoise < 1:
         start = Window.around(composite, resolution).picture
     output = editor.edit(window.picture, window.alpha, positive, negative, settings, start, free)

@@ -8,50 +8,69 @@ import torch
 from torch import Tensor
 
 from ...compositing.composite import Composite, Layer
+from ...compositing.crop import Crop
 from ...compositing.filters import blur, dilate, ramp, resize, sample
 from ...compositing.geometry import Bounds, Extent
 from ...compositing.registration import align
 
 MULTIPLE = 32  # of a model's picture, so that no VAE or UNet crops or pads it
 
+# Distances round a subject, in units of its longer side. A pair of them is a fade from 1 to 0.
+MIN_SIDE = 16  # pixels
+CROP_BESIDE, CROP_ABOVE, CROP_BELOW = 0.9, 0.2, 1.0  # room for a low sun's shadow and a whole reflection
+GROUND_BESIDE, GROUND_BELOW = (0.5, 0.8), (0.7, 0.92)  # inside the crop, so that no effect ends at its edge
+GROUND_BEHIND = (0.35, 0.6)  # up from the feet, in units of the subject's height
 
-def frame_around(figure: Bounds, scene: Extent, resolution: int) -> tuple[Bounds, Extent]:
-    """The box round a figure and its ground, and the size at which a model sees it."""
-    side = max(*figure.extent, 16)
-    bounds = Bounds.enclosing(
-        figure.left - 0.9 * side, figure.top - 0.2 * side, figure.right + 0.9 * side, figure.bottom + side
+# Telling a model's change in light from its noise. Values are in sRGB, from 0 to 1.
+GAIN_BLURS = 700  # sigmas across the crop: it hides the fine detail that a VAE does not reproduce
+GAIN_OFFSET = 0.01  # keeps the ratio of two nearly black pixels near 1
+MIN_NOISE = 0.002  # half an 8-bit level
+CORE_NOISES, CORE_MINIMUM = 4, 0.012  # an effect's core exceeds this many times the noise, by three levels
+
+RELIGHT_BLURS = 80  # sigmas across the crop, so that the subject takes the light and none of the detail
+RELIGHT_OFFSET = 0.02  # as GAIN_OFFSET
+RELIGHT_RANGE = (0.25, 4)  # two stops either way
+
+
+def crop_around(subject: Bounds, scene: Extent, resolution: int) -> Crop:
+    """The crop that holds a subject and its ground."""
+    side = max(*subject.extent, MIN_SIDE)
+    bounds = scene.bounds & Bounds.enclosing(
+        subject.left - CROP_BESIDE * side,
+        subject.top - CROP_ABOVE * side,
+        subject.right + CROP_BESIDE * side,
+        subject.bottom + CROP_BELOW * side,
     )
-    bounds &= scene.bounds
-    return bounds, bounds.extent.at_resolution(resolution, MULTIPLE)
+    return Crop(bounds, bounds.extent.at_resolution(resolution, MULTIPLE))
 
 
-def ground_around(figure: Bounds, bounds: Bounds, extent: Extent) -> Tensor:
-    """1 where a figure's shadow or reflection may fall, over `bounds` scaled to `extent`."""
-    side, (x, y) = max(*figure.extent, 16), extent.bounds.centres()
+def ground_around(subject: Bounds, crop: Crop) -> Tensor:
+    """1 where a subject's shadow or reflection may fall, across `crop`."""
+    bounds, extent = crop.bounds, crop.extent
+    side, (x, y) = max(*subject.extent, MIN_SIDE), extent.bounds.centres()
     x, y = bounds.left + x * bounds.width / extent.width, bounds.top + y * bounds.height / extent.height
-    aside = torch.maximum(figure.left - x, x - figure.right) / side
-    ground = ramp(aside, 0.8, 0.5) * ramp((y - figure.bottom) / side, 0.92, 0.7)
-    return (ground * ramp(y, figure.bottom - 0.6 * figure.height, figure.bottom - 0.35 * figure.height))[None]
+    beside = ramp(torch.maximum(subject.left - x, x - subject.right) / side, *GROUND_BESIDE[::-1])
+    below = ramp((y - subject.bottom) / side, *GROUND_BELOW[::-1])
+    near, far = (subject.bottom - share * subject.height for share in GROUND_BEHIND)
+    return (beside * below * ramp(y, far, near))[None]
 
 
 @dataclass(frozen=True)
-class Window:
-    """A box round the subject and its ground, and pictures of it at a model's resolution."""
+class Window(Crop):
+    """The crop of a composite round its subject, with what the model is shown."""
 
     composite: Composite
-    bounds: Bounds
     picture: Tensor
     alpha: Tensor  # of the subject
-    ground: Tensor  # 1 where a shadow or reflection may fall; it fades out before the crop ends
+    ground: Tensor  # 1 where a shadow or reflection may fall
 
     @staticmethod
     def around(composite: Composite, resolution: int) -> Window:
-        figure = composite.subject_bounds & composite.extent.bounds
-        bounds, extent = frame_around(figure, composite.extent, resolution)
-        picture, alpha = (
-            resize(p, extent) for p in (composite.render(bounds), composite.visible_subject.over(bounds)[3:])
-        )
-        return Window(composite, bounds, picture, alpha, ground_around(figure, bounds, extent))
+        subject = composite.subject_bounds & composite.extent.bounds
+        crop = crop_around(subject, composite.extent, resolution)
+        picture = resize(composite.render(crop.bounds), crop.extent)
+        alpha = resize(composite.visible_subject.over(crop.bounds)[3:], crop.extent)
+        return Window(crop.bounds, crop.extent, composite, picture, alpha, ground_around(subject, crop))
 
     def relit(self, output: Tensor, relight: float = 0) -> Composite:
         """The composite with the change in light from `picture` to a model's `output` in its layers.
@@ -62,34 +81,36 @@ class Window:
         output = align(output, self.picture, self.ground, self.alpha)
         # Under the subject's edge the gain is filled in from the ground beside it.
         clear = 1.001 - dilate(self.alpha, 1).clamp(max=1)
-        sigma = max(output.shape[1:]) / 700
+        sigma = max(output.shape[1:]) / GAIN_BLURS
         sums = blur(torch.cat([self.picture * clear, output * clear, clear]), sigma)
         before, after = sums[:3] / sums[6:], sums[3:6] / sums[6:]
-        gain = (
-            1 + ((after + 0.01) / (before + 0.01) - 1) * self._certainty(after - before, sigma) * self.ground
-        )
+        ratio = (after + GAIN_OFFSET) / (before + GAIN_OFFSET)
+        gain = 1 + (ratio - 1) * self._certainty(after - before, sigma) * self.ground
         changed = Bounds.around((gain != 1).any(0))
         result = self.composite if changed.empty else self._with_gain(gain.clamp(min=0), before, changed)
-        return replace(result, whole_subject=self._relit_body(output, relight)) if relight else result
+        return replace(result, whole_subject=self._relit_subject(output, relight)) if relight else result
 
-    def _relit_body(self, output: Tensor, strength: float) -> Layer:
-        body, (width, height) = self.composite.whole_subject, Extent.of(output)
-        inside = self.alpha**4 + 1e-5  # its soft edge is part ground
+    def _relit_subject(self, output: Tensor, strength: float) -> Layer:
+        subject, (width, height) = self.composite.whole_subject, Extent.of(output)
+        inside = self.alpha**4 + 1e-5  # the power leaves out the soft edge, which is partly ground
         sums = blur(
-            torch.cat([self.picture, output.clamp(0, 1), torch.ones_like(inside)]) * inside, width / 80
+            torch.cat([self.picture, output.clamp(0, 1), torch.ones_like(inside)]) * inside,
+            width / RELIGHT_BLURS,
         )
-        gain = ((sums[3:6] + 0.02 * sums[6:]) / (sums[:3] + 0.02 * sums[6:])).clamp(0.25, 4) ** strength
-        x, y = body.bounds.inside(self.bounds).centres()
+        offset = RELIGHT_OFFSET * sums[6:]
+        gain = ((sums[3:6] + offset) / (sums[:3] + offset)).clamp(*RELIGHT_RANGE) ** strength
+        x, y = subject.bounds.inside(self.bounds).centres()
         gain = sample(gain, x * width / self.bounds.width, y * height / self.bounds.height, outside="border")
-        return Layer.of(body.bounds, torch.cat([body.pixels[:3] * gain, body.pixels[3:]]), 0)
+        return Layer.of(subject.bounds, torch.cat([subject.pixels[:3] * gain, subject.pixels[3:]]), 0)
 
     def _certainty(self, change: Tensor, sigma: float) -> Tensor:
         """1 where the change stands out from the model's noise, and exactly 0 where it does not."""
         broad = blur(change, 3 * sigma).abs().amax(0, keepdim=True)
         quiet = broad[self.ground == 0]
-        noise = max(float(quiet.median()) if len(quiet) else 0.0, 0.002)
-        # A real effect has a clear core; its faint skirt is kept for being next to one.
-        near_core = blur(dilate((broad > 4 * noise + 0.012).float(), round(6 * sigma)), 3 * sigma)
+        noise = max(float(quiet.median()) if len(quiet) else 0.0, MIN_NOISE)
+        # A real effect is strong somewhere. A faint change is kept only next to a strong one.
+        core = broad > CORE_NOISES * noise + CORE_MINIMUM
+        near_core = blur(dilate(core.float(), round(6 * sigma)), 3 * sigma)
         return ramp(near_core, 0.05, 0.5)
 
     def _with_gain(self, gain: Tensor, before: Tensor, changed: Bounds) -> Composite:

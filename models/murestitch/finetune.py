@@ -9,53 +9,72 @@ import torch
 from torch import Tensor
 
 from ...common.errors import TrainingError
-from ...common.files import key_of
 from ...compositing.geometry import Extent
 from ..host import progress as host_progress
 from ..host import sampling
 from ..host.conditioning import network_conditions
-from ..host.denoiser import Schedule, to_model_space
+from ..host.denoiser import to_model_space
 from ..host.memory import total_memory
-from ..host.objectstitch import ReferenceEncoder
+from ..host.objectstitch import REFERENCE_TOKENS, ReferenceEncoder
 from ..host.weights import fingerprint
-from ..subject.recipes import ATTENTION
-from ..training.denoising import Conditions, Plan, Tuning, TuningLoss, tune
+from ..training.denoising import (
+    BYTES_PER_TRAINED_WEIGHT,
+    Conditions,
+    DenoisingLoss,
+    Hyperparameters,
+    train_denoiser,
+)
+from ..training.fine_tune import FineTune
+from ..training.keys import Fingerprints, result_key
+from ..training.lora import ATTENTION
 from ..training.run import Progress
-from ..training.store import Shelf
+from ..training.store import Store
 from .inference import scene_channels
 from .references import Reference
 
-OBJECTS = Shelf("murestitch", "object")
+OBJECTS = Store("murestitch", "object", FineTune.load)
+# These three are the authors'.
 EPOCHS = 150
-DROPOUT = 0.2
+DROPOUT = 0.2  # the share of steps with no references, which guidance needs
+CROP_CHANCE = 0.5
+VIEW_BATCH = 10  # views encoded between checks for Cancel
 # Not the first two blocks, which have the most pixels: the backward pass then stops short of them.
 TARGETS = r"(?!input_blocks\.[12]\.).*" + ATTENTION
 
 
 @dataclass(frozen=True)
-class ObjectRecipe:
+class MureStitchRecipe:
     learning_rate: float
     rank: int  # 0 trains the whole UNet
-    # Augmentations are drawn from a stock, so that CLIP and the VAE can stay off the device while training.
+    # A fixed set of augmentations is encoded first, so that CLIP and the VAE can then leave the device.
     views: int  # of each reference
     crops: int  # of each photo
 
 
-RECIPES = {"paper": ObjectRecipe(1e-5, 0, 150, 75), "lora": ObjectRecipe(1e-4, 16, 16, 4)}
+RECIPES = {"paper": MureStitchRecipe(1e-5, 0, 150, 75), "lora": MureStitchRecipe(1e-4, 16, 16, 4)}
+
+
+Variant = tuple[int, int]  # a photo, and one of its augmented views or crops
 
 
 class Step(NamedTuple):
-    target: tuple[int, int]  # photo, and crop of it; crop 0 is the whole photo
-    views: tuple[tuple[int, int], ...]  # photo and view, for each reference; none if the condition is dropped
+    target: Variant  # crop 0 is the whole photo
+    views: tuple[Variant, ...]  # one of each reference; none if the condition is dropped
 
 
-def step_of(number: int, photos: int, recipe: ObjectRecipe, seed: int) -> Step:
+def step_of(number: int, photos: int, recipe: MureStitchRecipe, seed: int) -> Step:
     epoch, place = divmod(number, photos)
     photo = random.Random(f"{seed}/epoch/{epoch}").sample(range(photos), photos)[place]
     draw = random.Random(f"{seed}/step/{number}")
-    crop = draw.randint(1, recipe.crops) if draw.random() < 0.5 else 0
+    crop = draw.randint(1, recipe.crops) if draw.random() < CROP_CHANCE else 0
     views = tuple((each, draw.randrange(recipe.views)) for each in range(photos))
     return Step((photo, crop), () if draw.random() < DROPOUT else views)
+
+
+def to_encode(schedule: Sequence[Step]) -> tuple[list[Variant], list[Variant]]:
+    """The views and the targets that these steps use."""
+    views = {view for step in schedule for view in step.views}
+    return sorted(views), sorted({step.target for step in schedule})
 
 
 def finetune(
@@ -70,56 +89,53 @@ def finetune(
     steps: int,
     resolution: int,
     seed: int,
-) -> Tuning:
+) -> FineTune:
     chosen = RECIPES[recipe]
-    plan = Plan(steps or EPOCHS * len(references), chosen.learning_rate, chosen.rank, TARGETS, seed)
-    base_model = fingerprint(model, "diffusion_model.")
+    config = Hyperparameters(
+        steps or EPOCHS * len(references), chosen.learning_rate, chosen.rank, TARGETS, seed
+    )
+    ids = Fingerprints.of(model, vae)
     settings = asdict(chosen) | {
         "recipe": recipe,
         "resolution": resolution,
         "seed": seed,
-        "base_model": base_model,
+        "base_model": ids.model,
     }
-    networks = (Schedule(model).identity(), fingerprint(vae.patcher), fingerprint(encoder.patcher))
-    key = key_of(repr((settings, networks)), *(reference.key for reference in references))
-    if found := Tuning.find(OBJECTS, name, key, plan.steps):
+    networks = (ids.schedule, ids.vae, fingerprint(encoder.patcher))
+    files = OBJECTS.run(name, result_key((settings, networks), data=(each.key for each in references)))
+    if found := files.find(config.steps):
         return found
-    if not plan.rank:
+    if not config.rank:
         _check_room(model)
 
-    schedule = [step_of(number, len(references), chosen, seed) for number in range(plan.steps)]
-    tokens = _views(encoder, references, sorted({view for step in schedule for view in step.views}), seed)
-    targets, wanted = {}, sorted({step.target for step in schedule})
-    for done, (photo, crop) in enumerate(wanted):
-        host_progress.show(done, len(wanted), "Encoding the photos", None)
-        patch = references[photo].target(
-            resolution, random.Random(f"{seed}/crop/{photo}/{crop}") if crop else None
-        )
-        latent = to_model_space(model, sampling.encode(vae, patch.picture()))
-        prompt = scene_channels([[encoder.null, {}]], vae, patch)
-        targets[photo, crop] = latent, network_conditions(model, prompt, latent)
+    schedule = [step_of(number, len(references), chosen, seed) for number in range(config.steps)]
+    wanted_views, wanted_targets = to_encode(schedule)
+    tokens = encode_views(encoder, references, wanted_views, seed)
+    targets = encode_targets(model, vae, encoder, references, wanted_targets, resolution, seed)
 
-    def draw(number: int) -> tuple[Tensor, Conditions]:
+    def example_at(number: int) -> tuple[Tensor, Conditions]:
         target, views = schedule[number]
         latent, conditions = targets[target]
         context = {"c_crossattn": torch.cat([tokens[view] for view in views])[None]} if views else {}
         return latent, conditions | context
 
-    network = TuningLoss(model, plan)
+    network = DenoisingLoss(model, config)
     area = max(Extent.of(latent).area for latent, _ in targets.values())
-    parts = list(
-        network.denoiser.parts(area, context_tokens=257 * len(references), convolutions=not plan.rank)
+    segments = list(
+        network.denoiser.unet_segments(
+            area, context_tokens=REFERENCE_TOKENS * len(references), convolutions=not config.rank
+        )
     )
-    return tune(network, model, parts, draw, OBJECTS, name, key, settings, progress)
+    return train_denoiser(network, model, segments, example_at, files, settings, progress)
 
 
-def _views(
-    encoder: ReferenceEncoder, references: Sequence[Reference], wanted: list[tuple[int, int]], seed: int
-) -> dict[tuple[int, int], Tensor]:
-    tokens: dict[tuple[int, int], Tensor] = {}
-    for first in range(0, len(wanted), 10):
+def encode_views(
+    encoder: ReferenceEncoder, references: Sequence[Reference], wanted: list[Variant], seed: int
+) -> dict[Variant, Tensor]:
+    tokens: dict[Variant, Tensor] = {}
+    for first in range(0, len(wanted), VIEW_BATCH):
         host_progress.show(first, len(wanted), "Encoding the references", None)
-        batch = wanted[first : first + 10]
+        batch = wanted[first : first + VIEW_BATCH]
         pictures = [
             references[photo].augmented(random.Random(f"{seed}/view/{photo}/{view}")) for photo, view in batch
         ]
@@ -127,8 +143,29 @@ def _views(
     return tokens
 
 
+def encode_targets(
+    model: Any,
+    vae: Any,
+    encoder: ReferenceEncoder,
+    references: Sequence[Reference],
+    wanted: list[Variant],
+    resolution: int,
+    seed: int,
+) -> dict[Variant, tuple[Tensor, Conditions]]:
+    targets = {}
+    for done, (photo, crop) in enumerate(wanted):
+        host_progress.show(done, len(wanted), "Encoding the photos", None)
+        draw = random.Random(f"{seed}/crop/{photo}/{crop}") if crop else None
+        patch = references[photo].target(resolution, draw)
+        latent = to_model_space(model, sampling.encode(vae, patch.picture()))
+        prompt = scene_channels([[encoder.null, {}]], vae, patch)
+        targets[photo, crop] = latent, network_conditions(model, prompt, latent)
+    return targets
+
+
 def _check_room(model: Any) -> None:
-    needed = 17 * sum(weight.numel() for weight in model.model.diffusion_model.state_dict().values())
+    count = sum(weight.numel() for weight in model.model.diffusion_model.state_dict().values())
+    needed = (BYTES_PER_TRAINED_WEIGHT + 1) * count  # the extra byte stands for the activations
     if needed > (total := total_memory(model.load_device)):
         raise TrainingError(
             f"The `paper` recipe trains the whole UNet, which takes {needed / 1e9:.0f} GB, and this device "

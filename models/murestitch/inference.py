@@ -30,10 +30,14 @@ UNUSED = re.compile(
 def load(path: Path, clip_vision: Any) -> tuple[Any, Any, ReferenceEncoder]:
     """The MODEL, the VAE and the reference encoder of a released checkpoint, or of a copy."""
     weights, _ = tensor_files.read(path)
-    if wrapped := {key[11:]: value for key, value in weights.items() if key.startswith("state_dict.")}:
+    if wrapped := {
+        key.removeprefix("state_dict."): value
+        for key, value in weights.items()
+        if key.startswith("state_dict.")
+    }:
         weights = wrapped
     weights = {key: value for key, value in weights.items() if not UNUSED.fullmatch(key)}
-    expected, has_clip = objectstitch.released_shapes(), any(key.startswith(CLIP_PREFIX) for key in weights)
+    expected, has_clip = objectstitch.expected_shapes(), any(key.startswith(CLIP_PREFIX) for key in weights)
     wanted = {key: shape for key, shape in expected.items() if has_clip or not key.startswith(CLIP_PREFIX)}
     if difference := _difference(weights, wanted):
         raise ModelFileError(f"{path.name} is not an ObjectStitch checkpoint. {difference}")
@@ -88,7 +92,7 @@ def paint(
     model: Any, vae: Any, encoder: ReferenceEncoder, patch: Patch, settings: sampling.Sampling, count: int
 ) -> Iterator[Tensor]:
     """The scene with the object in it, for `count` seeds in turn. `model` is from `with_references`."""
-    # Attention over copies of one token gives what it gives over that token, so one stands for them all.
+    # The authors repeat the null token to the references' length. Attending to one copy gives the same.
     prompt = scene_channels([[encoder.null, {}]], vae, patch)
     empty = torch.zeros(1, 4, *patch.extent.scaled(1 / MULTIPLE)[::-1])
     for index in range(count):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms import functional as transforms
+from torchvision import transforms
+from torchvision.transforms.functional import perspective
 
 from ...common.files import key_of
 from ...compositing.composite import Layer
@@ -19,9 +19,18 @@ from ...compositing.geometry import Bounds, Extent
 from ...compositing.images import to_bytes
 from .stitch import Patch
 
-LONGEST, MARGIN = 1024, 10  # a photo is limited to the first, and its box then padded by the second
+# The figures here are the authors'.
+LONGEST = 1024  # a larger photo is scaled down
+MARGIN = 10  # pixels round the object's box
 CLIP = Extent(224, 224)
 LARGEST_SHARE = 0.8  # of a random crop that the box may take, on either axis
+COLOUR_JITTER = transforms.ColorJitter(brightness=0.3, contrast=0.3, saturation=0.3, hue=0.05)
+FLIP_AND_ROTATE = transforms.Compose(
+    [transforms.RandomHorizontalFlip(), transforms.RandomRotation(20, transforms.InterpolationMode.BILINEAR)]
+)
+PERSPECTIVE_CHANCE = 0.5
+CORNER_SPREAD = (0.01, 0.1)  # the range of the deviation with which corners move in, as a share of the side
+CORNER_LIMIT = 0.32
 
 
 @dataclass(frozen=True)
@@ -50,24 +59,11 @@ class Reference:
 
     def augmented(self, draw: random.Random) -> Tensor:
         rgba = resize(self.rgba, self.box.extent.within(2 * CLIP.width))
-        colour, (width, height) = rgba[:3], Extent.of(rgba)
-        jitters = [
-            (transforms.adjust_brightness, draw.uniform(0.7, 1.3)),
-            (transforms.adjust_contrast, draw.uniform(0.7, 1.3)),
-            (transforms.adjust_saturation, draw.uniform(0.7, 1.3)),
-            (transforms.adjust_hue, draw.uniform(-0.05, 0.05)),
-        ]
-        for adjust, amount in draw.sample(jitters, len(jitters)):
-            colour = adjust(colour, amount)
-        picture = colour * rgba[3:]
-        if draw.random() < 0.5:
-            picture = picture.flip(-1)
-        picture = transforms.rotate(picture, draw.uniform(-20, 20), InterpolationMode.BILINEAR)
-        if draw.random() < 0.5:
-            spread, corners = draw.uniform(0.01, 0.1), [(0, 0), (1, 0), (1, 1), (0, 1)]
-            inner = [[abs(edge - abs(draw.gauss(0, spread)) % 0.32) for edge in corner] for corner in corners]
-            start, end = ([[x * width, y * height] for x, y in points] for points in (inner, corners))
-            picture = transforms.perspective(picture, start, end)
+        with torch.random.fork_rng(devices=[]):  # torchvision draws from the global generator
+            torch.default_generator.manual_seed(draw.getrandbits(32))
+            picture = FLIP_AND_ROTATE(COLOUR_JITTER(rgba[:3]) * rgba[3:])
+        if draw.random() < PERSPECTIVE_CHANCE:
+            picture = _perspective(picture, draw)
         return resize(picture, CLIP)
 
     def target(self, resolution: int, draw: random.Random | None = None) -> Patch:
@@ -81,3 +77,12 @@ class Reference:
             edges[axis] += int(draw.random() * min(spare, self.box[axis]))
             edges[axis + 2] -= int(draw.random() * min(spare, whole[axis] - self.box[axis + 2]))
         return Patch.of(self.photo, self.box, Bounds(*edges), resolution)
+
+
+def _perspective(picture: Tensor, draw: random.Random) -> Tensor:
+    """Stretch an inner quadrilateral over the frame. torchvision's RandomPerspective shrinks the picture."""
+    spread, corners = draw.uniform(*CORNER_SPREAD), [(0, 0), (1, 0), (1, 1), (0, 1)]
+    inner = [[abs(edge - abs(draw.gauss(0, spread)) % CORNER_LIMIT) for edge in corner] for corner in corners]
+    width, height = Extent.of(picture)
+    start, end = ([[x * width, y * height] for x, y in points] for points in (inner, corners))
+    return perspective(picture, start, end)

@@ -10,14 +10,18 @@ from torch.nn import functional as F
 
 from ...common.errors import MagicInsertError, OutsideSceneError
 from ...compositing.composite import Layer
+from ...compositing.crop import Crop
 from ...compositing.cutout.masks import check_shape, is_placeholder, region_of
 from ...compositing.filters import quantize, ramp, resize
-from ...compositing.geometry import Bounds, Extent, Placement
+from ...compositing.geometry import Bounds, Extent
 from ...compositing.registration import cancel_drift
 
 MULTIPLE = 8  # one latent pixel
-BOX_SHARE = 0.55  # of the crop's side
+BOX_SHARE = 0.55  # of the crop's side; the rest shows the model the scene's light and perspective
 FEATHER = 0.06  # of the box's longer side, outside it
+MIN_FEATHER = 1.5  # latent pixels, since the hole is grown by up to one
+FEATHER_SOLID = 0.25  # the share of the feather, next to the box, that is wholly repainted
+CLOSE_UP_SIDE = 1.2  # of the box's longer side
 
 
 def box_at(scene: Extent, left: float, top: float, right: float, bottom: float) -> Bounds:
@@ -47,17 +51,15 @@ def box_round(mask: Tensor | None, scene: Extent) -> Bounds | None:
 
 
 @dataclass(frozen=True)
-class Patch:
-    """Part of a scene, undistorted, with about `resolution` squared pixels."""
+class Patch(Crop):
+    """The crop of a scene round the box that is painted."""
 
     scene: Tensor
     box: Bounds
-    bounds: Bounds
-    extent: Extent
 
     @staticmethod
     def of(scene: Tensor, box: Bounds, bounds: Bounds, resolution: int) -> Patch:
-        return Patch(scene[:3], box, bounds, bounds.extent.at_resolution(resolution, MULTIPLE))
+        return Patch(bounds, bounds.extent.at_resolution(resolution, MULTIPLE), scene[:3], box)
 
     @staticmethod
     def around(scene: Tensor, box: Bounds, resolution: int) -> Patch:
@@ -68,7 +70,7 @@ class Patch:
         return Patch.of(scene, box, box.centred(Extent(side, side), whole), resolution)
 
     def picture(self) -> Tensor:
-        return resize(self.bounds.crop(self.scene), self.extent)
+        return self.take(self.scene)
 
     def hole(self) -> Tensor:
         """1 in the box, grown to whole latent pixels so that the latent mask matches the grey exactly."""
@@ -86,11 +88,13 @@ class Patch:
 
     def blend(self) -> Layer:
         """1 over the box, falling to 0 just outside it."""
-        feather = max(FEATHER * max(self.box.extent), 1.5 * MULTIPLE * self.bounds.width / self.extent.width)
+        feather = max(
+            FEATHER * max(self.box.extent), MIN_FEATHER * MULTIPLE * self.bounds.width / self.extent.width
+        )
         bounds = self.box.padded(feather) & self.bounds
         x, y = bounds.centres()
-        across = ramp(torch.maximum(self.box.left - x, x - self.box.right), feather, 0.25 * feather)
-        down = ramp(torch.maximum(self.box.top - y, y - self.box.bottom), feather, 0.25 * feather)
+        across = ramp(torch.maximum(self.box.left - x, x - self.box.right), feather, FEATHER_SOLID * feather)
+        down = ramp(torch.maximum(self.box.top - y, y - self.box.bottom), feather, FEATHER_SOLID * feather)
         return Layer.of(bounds, (across * down)[None], 0)
 
     def stitched(self, output: Tensor) -> Tensor:
@@ -104,7 +108,7 @@ class Patch:
 
     def close_up(self, picture: Tensor, side: int) -> Tensor:
         """A square of `picture` round the box, for a second model to repaint."""
-        length = round(1.2 * max(self.box.extent))
+        length = round(CLOSE_UP_SIDE * max(self.box.extent))
         square = self.box.centred(Extent(length, length))
         inside = square & Extent.of(picture).bounds
         margins = (
@@ -115,11 +119,4 @@ class Patch:
         )
         return resize(F.pad(inside.crop(picture), margins, "replicate"), Extent(side, side), "bicubic").clamp(
             0, 1
-        )
-
-    def placement(self) -> Placement:
-        """Where Deshadow Paste would put a cut-out that fills the box."""
-        (width, height), box = Extent.of(self.scene), self.box
-        return Placement(
-            (box.left + box.right) / 2 / width, box.bottom / height, max(0.005, box.height / height)
         )

@@ -4,8 +4,8 @@ import re
 
 from ...common.errors import MagicInsertError
 
-MAX_WORDS = 30
-MAX_REPLY = 200_000
+MAX_WORDS = 30  # so that the whole prompt fits CLIP's 77 tokens
+MAX_REPLY = 200_000  # characters read from the end of a reply, to bound the time of the patterns
 
 # In order of trust: a JSON key, a label that starts a line, a label after a sentence.
 _LABELS = (

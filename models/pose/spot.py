@@ -10,6 +10,7 @@ from ...compositing.geometry import Extent, Placement
 from ...compositing.images import from_pil, to_pil
 
 SIDE = 768
+CLOSE_UP_SIDE = 1.8  # of the spot's longer side, to show what the subject could touch
 STAND_IN = Extent(55, 100)  # the subject's shape, as the canvas draws it
 
 
@@ -21,7 +22,7 @@ def spot_pictures(scene: Tensor, placement: Placement) -> Tensor:
         raise OutsideSceneError(
             f"The spot is wholly outside the scene at x={placement.x:g}, y={placement.y:g}."
         )
-    side, pictures = max(16, round(1.8 * max(box.extent))), []
+    side, pictures = max(16, round(CLOSE_UP_SIDE * max(box.extent))), []
     for view in (whole.bounds, box.centred(Extent(side, side), whole)):
         extent = view.extent.scaled(SIDE / max(view.extent))
         image = to_pil(thumbnail(view.crop(scene[:3]), SIDE)).resize(extent)

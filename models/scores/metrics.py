@@ -22,14 +22,15 @@ NETWORKS = dict.fromkeys(DINOS, networks.Dino) | {
     CSD: networks.Csd,
     REWARD: networks.ImageReward,
 }
+WORKING_SIDE = 1024  # the networks see 224 pixels, so a larger picture would only cost time
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A result to score. `figure` is its subject alone on white, or all of it if there is no mask."""
+class ScoreInputs:
+    """A result to score. `inserted` is its subject alone on white, or all of it if there is no mask."""
 
     picture: Tensor
-    figure: Tensor
+    inserted: Tensor
     subject: Tensor
     scene: Tensor
 
@@ -52,8 +53,8 @@ def installed() -> dict[str, Path]:
     return {name: paths[0] for name, paths in found.items() if paths[0] and all(paths)}
 
 
-def score(entry: Entry, texts: Texts, dino: str) -> Scores:
-    picture, figure, subject, scene = (thumbnail(each[:3], 1024) for each in vars(entry).values())
+def score(inputs: ScoreInputs, texts: Texts, dino: str) -> Scores:
+    picture, inserted, subject, scene = (thumbnail(each[:3], WORKING_SIDE) for each in vars(inputs).values())
     results: Scores = {}
     present = installed()
 
@@ -73,21 +74,21 @@ def score(entry: Entry, texts: Texts, dino: str) -> Scores:
             results[metric] = outcome | {"checkpoint": SCORERS[scorer][0].repository}
 
     def clip(network: Any) -> list[float]:
-        pictures, words = network([figure, subject, scene], list(vars(texts).values()))
+        pictures, words = network([inserted, subject, scene], list(vars(texts).values()))
         return _cosines(torch.cat([pictures, words]))
 
     name = "Subject DINO" if dino == DINOS[0] else "Subject DINOv2"  # the two are not comparable
-    measure(dino, {name: None}, lambda network: _cosines(network([figure, subject])))
+    measure(dino, {name: None}, lambda network: _cosines(network([inserted, subject])))
     by_text = ("Subject CLIP-T simple", "Subject CLIP-T detailed", "Style CLIP-T")
     measure(
         CLIP,
         {"Subject CLIP-I": None, "Style CLIP-I": None, **dict(zip(by_text, vars(texts), strict=True))},
         clip,
     )
-    measure(CSD, {"Style CSD": None}, lambda network: _cosines(network([figure, scene])))
+    measure(CSD, {"Style CSD": None}, lambda network: _cosines(network([inserted, scene])))
     measure(REWARD, {"ImageReward": "description"}, lambda network: [network(picture, texts.description)])
     return dict(sorted(results.items(), key=lambda item: item[0].split()[0], reverse=True)) | {
-        "Scene untouched": _untouched(entry)
+        "Scene untouched": _untouched(inputs)
     }
 
 
@@ -104,11 +105,11 @@ def _cosines(embeddings: Tensor) -> list[float]:
     return torch.cosine_similarity(embeddings[:1], embeddings[1:]).tolist()
 
 
-def _untouched(entry: Entry) -> dict[str, Any]:
-    if entry.picture.shape[1:] != entry.scene.shape[1:]:
+def _untouched(inputs: ScoreInputs) -> dict[str, Any]:
+    if inputs.picture.shape[1:] != inputs.scene.shape[1:]:
         return {"missing": "The result is not the size of the scene.", "checkpoint": None}
-    same = torch.ones(entry.scene.shape[1:], dtype=torch.bool)
-    for after, before in zip(entry.picture[:3], entry.scene[:3], strict=True):
+    same = torch.ones(inputs.scene.shape[1:], dtype=torch.bool)
+    for after, before in zip(inputs.picture[:3], inputs.scene[:3], strict=True):
         same &= (after - before).abs_() < 0.5 / 255
     return {"value": round(int(same.count_nonzero()) / same.numel(), 5), "checkpoint": None}
 

@@ -17,6 +17,7 @@ from .ip_adapter import Adapter
 
 TILE = 224
 MAX_TILES = 6
+SQUEEZE = 0.1  # of a tile; a picture that is longer by only this much is squeezed, and gets no extra tile
 
 # SDXL's style and layout blocks are InstantStyle's: up_blocks.0.attentions.1 and down_blocks.2.attentions.1.
 _SD15_UP = {("output", 3), ("output", 4), ("output", 5)}
@@ -77,7 +78,7 @@ def square_tiles(picture: Tensor) -> Tensor:
     """Squares that cover a picture, (count, 3, 224, 224). CLIP alone would see the middle one."""
     extent = Extent.of(picture)
     ratio = min(max(extent) / min(extent), MAX_TILES)  # a longer panorama is squeezed
-    count = math.ceil(ratio - 0.1)
+    count = math.ceil(ratio - SQUEEZE)
     length = min(round(TILE * ratio), TILE * count)
     wide = extent.width >= extent.height
     picture = resize(picture, Extent(length, TILE) if wide else Extent(TILE, length), "bicubic").clamp(0, 1)

@@ -10,14 +10,14 @@ from torch.nn import functional as F
 from ...compositing.filters import dilate
 from ..host import sampling
 from ..host.denoiser import Denoiser, Schedule, size_conditioning, to_model_space
-from ..host.devices import moved
+from ..host.devices import to_device
 from ..host.family import Family
 from ..host.text import PromptEncoder
 from ..host.twin import leave_inference_mode
-from ..training.loop import Group
+from ..training.loop import ParameterGroup
 from ..training.lora import add_lora
 from .photos import Photo
-from .recipes import Recipe
+from .recipes import SubjectRecipe
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,21 @@ class Example:
     size: Tensor | None  # SDXL's size conditioning
 
 
-def make_example(photo: Photo, model: Any, vae: Any, resolution: int, recipe: Recipe) -> Example:
-    crop = photo.crop(resolution, subject_only=recipe.subject_only)
-    latent = to_model_space(model, sampling.encode(vae, crop.picture))
+def make_example(photo: Photo, model: Any, vae: Any, resolution: int, recipe: SubjectRecipe) -> Example:
+    frame, box = photo.framing(resolution, subject_only=recipe.subject_only)
+    picture, alpha = photo.cropped(frame, box)
+    latent = to_model_space(model, sampling.encode(vae, picture))
     weight = torch.ones(1, *latent.shape[2:])
     if recipe.subject_only:
         # One latent pixel more than the subject, so that its outline is learned too.
-        weight = dilate(F.adaptive_max_pool2d(crop.alpha, latent.shape[2:]), 1)
-    return Example(latent, weight / weight.mean(), size_conditioning(model, crop.frame, crop.bounds))
+        weight = dilate(F.adaptive_max_pool2d(alpha, latent.shape[2:]), 1)
+    return Example(latent, weight / weight.mean(), size_conditioning(model, frame, box))
 
 
 class SubjectLoss(nn.Module):
     """Build it, have the model manager load it, then call `prepare` outside inference mode."""
 
-    def __init__(self, model: Any, clip: Any, family: Family, noun: str, recipe: Recipe) -> None:
+    def __init__(self, model: Any, clip: Any, family: Family, noun: str, recipe: SubjectRecipe) -> None:
         super().__init__()
         self.recipe = recipe
         self.denoiser = Denoiser(model)
@@ -49,7 +50,7 @@ class SubjectLoss(nn.Module):
             {key: PromptEncoder(clip, key, noun, self.denoiser.dtype) for key in family.text_encoders}
         )
 
-    def prepare(self, device: torch.device, seed: int) -> list[Group]:
+    def prepare(self, device: torch.device, seed: int) -> list[ParameterGroup]:
         """Add the LoRA and the tokens, and return them for the optimiser."""
         recipe = self.recipe
         leave_inference_mode(self)
@@ -61,18 +62,18 @@ class SubjectLoss(nn.Module):
         if recipe.up_blocks_only:
             self.denoiser.stop_gradients_at_middle()
         return [
-            Group(self.lora, recipe.learning_rate, recipe.weight_decay),
-            Group(self.tokens, recipe.token_learning_rate, recipe.token_weight_decay),
+            ParameterGroup(self.lora, recipe.learning_rate, recipe.weight_decay),
+            ParameterGroup(self.tokens, recipe.token_learning_rate, recipe.token_weight_decay),
         ]
 
     def forward(self, example: Example, index: int, noise: Tensor) -> Tensor:
         """The loss at noise level `index`, in the model's own parameterisation."""
         device = self.tokens["l"].device
         noisy, timestep, target, weight = (
-            moved(tensor, device)
+            to_device(tensor, device)
             for tensor in (*self.schedule.noised(example.latent, noise, index), example.weight)
         )
         encoded = [encoder(self.tokens[key]) for key, encoder in self.encoders.items()]
         context, pooled = torch.cat([hidden for hidden, _ in encoded], -1), encoded[-1][1]
-        vector = None if example.size is None else torch.cat([pooled, moved(example.size, device)], 1)
+        vector = None if example.size is None else torch.cat([pooled, to_device(example.size, device)], 1)
         return ((self.denoiser(noisy, timestep, context, y=vector) - target).square() * weight).mean()

@@ -1,5 +1,6 @@
 """Learning a subject (Magic Insert, section 3.3), or finding it if it has been learned before."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -8,27 +9,29 @@ import torch
 from torch import Tensor
 
 from ...common.errors import MagicInsertError
-from ...common.files import key_of
-from ...compositing.images import to_bytes, to_pil
-from ..host.denoiser import Schedule
+from ...compositing.images import to_pil
 from ..host.family import Family, family_of, native_resolution
 from ..host.text import check_clip
 from ..host.weights import fingerprint
+from ..training.keys import Fingerprints, result_key
 from ..training.loop import Trainer
 from ..training.lora import stored_lora
 from ..training.run import Progress, train
-from . import library
 from .loss import SubjectLoss, make_example
 from .photos import Photo
 from .recipes import RECIPES
-from .trained import Record, Subject, data_url
+from .trained import SUBJECTS, Record, Subject, data_url
 
 SNAPSHOT_EVERY = 100
-MAX_SNAPSHOTS = 10
+MAX_SNAPSHOTS = 10  # a longer run takes them less often
+MIN_RESOLUTION = 64  # SD1.5 halves its latent three times, which leaves one pixel of this
+THUMBNAIL_SIDE = 192
 
 
 @dataclass(frozen=True)
-class Request:
+class SubjectOptions:
+    """What the artist sets on the node."""
+
     name: str
     noun: str
     recipe: str = "default"
@@ -37,40 +40,34 @@ class Request:
     seed: int = 0
 
 
-def check_inputs(model: Any, clip: Any, request: Request) -> Family:
+def check_inputs(model: Any, clip: Any, options: SubjectOptions) -> Family:
     family = family_of(model, "Personalize Subject")
     check_clip(clip, family)
-    if not request.noun.strip():
+    if not options.noun.strip():
         raise MagicInsertError("`noun` is empty. Give a word for what the subject is, such as dog or robot.")
-    if 0 < request.resolution < 64:
-        raise MagicInsertError("`resolution` must be at least 64, or 0 for the model's own.")
+    if 0 < options.resolution < MIN_RESOLUTION:
+        raise MagicInsertError(f"`resolution` must be at least {MIN_RESOLUTION}, or 0 for the model's own.")
     return family
 
 
 def personalize(
-    model: Any, clip: Any, vae: Any, photos: Sequence[Photo], request: Request, progress: Progress
+    model: Any, clip: Any, vae: Any, photos: Sequence[Photo], options: SubjectOptions, progress: Progress
 ) -> Subject:
     """`progress` is called after each step, and may raise to cancel. A cancelled run resumes later."""
-    family, recipe = check_inputs(model, clip, request), RECIPES[request.recipe]
-    steps, resolution = request.steps or recipe.steps, request.resolution or native_resolution(model)
-    name, noun = request.name.strip() or "subject", request.noun.strip()
-    base_model = fingerprint(model, "diffusion_model.")
-    # The rate is constant, so a shorter run is the start of a longer one, and `steps` is no part of the key.
-    settings = asdict(recipe) | {"steps": None, "resolution": resolution, "seed": request.seed}
-    networks = (
-        base_model,
-        Schedule(model).identity(),
-        fingerprint(clip.patcher),
-        clip.layer_idx,
-        fingerprint(vae.patcher),
-    )
-    key = _key(photos, (networks, noun, settings))
-    if found := library.find(name, key, steps):
+    family, recipe = check_inputs(model, clip, options), RECIPES[options.recipe]
+    steps, resolution = options.steps or recipe.steps, options.resolution or native_resolution(model)
+    name, noun = options.name.strip() or "subject", options.noun.strip()
+    ids = Fingerprints.of(model, vae)
+    settings = asdict(recipe) | {"steps": None, "resolution": resolution, "seed": options.seed}
+    networks = (ids.model, ids.schedule, fingerprint(clip.patcher), clip.layer_idx, ids.vae)
+    data = (part for photo in photos for part in photo.hash_parts())
+    files = SUBJECTS.run(name, result_key((networks, noun, settings), data=data))
+    if found := files.find(steps):
         return found
 
-    sizes = [resolution] + ([max(64, resolution // 2)] if recipe.half_size_from < 1 else [])
+    sizes = [resolution] + ([max(MIN_RESOLUTION, resolution // 2)] if recipe.half_size_from < 1 else [])
     examples = [[make_example(photo, model, vae, size, recipe) for size in sizes] for photo in photos]
-    thumbnail = data_url(to_pil(photos[0].portrait(192)[0]))
+    thumbnail = data_url(to_pil(photos[0].portrait(THUMBNAIL_SIDE)[0]))
     network = SubjectLoss(model, clip, family, noun, recipe)
 
     def loss(step: int, generator: torch.Generator) -> Tensor:
@@ -81,7 +78,7 @@ def personalize(
     def current(trainer: Trainer) -> Subject:
         trainer.check(weights=True)
         used = settings | {"steps": len(trainer.losses)}
-        record = Record(name, noun, family.value, base_model, request.recipe, used, list(trainer.losses))
+        record = Record(name, noun, family.value, ids.model, options.recipe, used, list(trainer.losses))
         tokens = {
             encoder: vectors.detach().to("cpu", copy=True) for encoder, vectors in network.tokens.items()
         }
@@ -89,21 +86,16 @@ def personalize(
 
     def after_step(trainer: Trainer, done: int) -> None:
         if done % interval == 0 and done < steps:
-            library.store(current(trainer), key, snapshot=True)
+            files.save(current(trainer), snapshot=True)
         progress(done, steps, trainer.losses)
 
-    interval = SNAPSHOT_EVERY * -(-steps // (SNAPSHOT_EVERY * MAX_SNAPSHOTS))
-    parts = network.denoiser.parts(max(sized[0].weight.numel() for sized in examples), recipe.up_blocks_only)
-    checkpoint = library.SUBJECTS.checkpoint(key)
-    with train(network, model, list(parts), loss, steps, request.seed, checkpoint, after_step) as trainer:
+    interval = SNAPSHOT_EVERY * math.ceil(steps / (SNAPSHOT_EVERY * MAX_SNAPSHOTS))
+    segments = network.denoiser.unet_segments(
+        max(sized[0].weight.numel() for sized in examples), recipe.up_blocks_only
+    )
+    with train(
+        network, model, list(segments), loss, steps, options.seed, files.checkpoint, after_step
+    ) as trainer:
         subject = current(trainer)
-        library.store(subject, key)
+        files.save(subject)
     return subject
-
-
-def _key(photos: Sequence[Photo], settings: object) -> str:
-    parts: list[str | bytes] = [repr(settings)]
-    for photo in photos:
-        parts += [repr((photo.picture.shape, photo.subject.bounds))]
-        parts += map(to_bytes, (photo.picture, photo.subject.rgba[3:]))
-    return key_of(*parts)

@@ -10,22 +10,17 @@ from torch import Tensor
 
 from ...common.errors import BusyBackdropError
 from ...compositing.composite import Layer
+from ...compositing.crop import Crop
 from ...compositing.cutout import Cutout, cut_out
 from ...compositing.cutout.masks import Polarity, subject_alpha
 from ...compositing.filters import on_white, premultiply, resize
 from ...compositing.geometry import Bounds, Extent
+from ...compositing.images import to_bytes
 
-MULTIPLE = 32
-
-
-@dataclass(frozen=True)
-class Crop:
-    """Part of a photo that has been scaled to `frame`."""
-
-    picture: Tensor
-    alpha: Tensor
-    frame: Extent
-    bounds: Bounds
+MULTIPLE = 32  # of a training picture's sides, so that the UNet need not pad them
+MIN_SUBJECT_SHARE = 0.6  # of the resolution; a small subject in a large photo is enlarged to this
+BACKDROP_PIXELS = 4  # at least, across a crop, so that it holds the subject's whole outline
+PORTRAIT_SHARE = 0.88  # of a portrait's side that the subject fills
 
 
 @dataclass(frozen=True)
@@ -43,30 +38,36 @@ class Photo:
             subject = Cutout(torch.cat([picture[:3], torch.ones_like(picture[:1])]), whole)
         return Photo(picture[:3] if alpha is None else on_white(picture, alpha), subject)
 
-    def crop(self, resolution: int, *, subject_only: bool) -> Crop:
-        """The photo at `resolution` squared pixels in all; or, at that scale, just the subject's box."""
+    def hash_parts(self) -> tuple[str | bytes, ...]:
+        where = repr((self.picture.shape, self.subject.bounds))
+        return where, to_bytes(self.picture), to_bytes(self.subject.rgba[3:])
+
+    def framing(self, resolution: int, *, subject_only: bool) -> tuple[Extent, Bounds]:
+        """The photo's size at `resolution` squared pixels in all, and the box of that to train on."""
         extent, box = Extent.of(self.picture), self.subject.bounds
         scale = resolution / math.sqrt(extent.area)
-        if subject_only:
-            scale = max(scale, 0.6 * resolution / max(box.extent))  # a small figure in a large photo
-        frame = extent.scaled(scale, MULTIPLE)
+        if not subject_only:
+            frame = extent.scaled(scale, MULTIPLE)
+            return frame, frame.bounds
+        frame = extent.scaled(max(scale, MIN_SUBJECT_SHARE * resolution / max(box.extent)), MULTIPLE)
+        zoom_x, zoom_y = frame.width / extent.width, frame.height / extent.height
+        left, right = _span(box.left * zoom_x, box.right * zoom_x, frame.width)
+        top, bottom = _span(box.top * zoom_y, box.bottom * zoom_y, frame.height)
+        return frame, Bounds(left, top, right, bottom)
+
+    def cropped(self, frame: Extent, box: Bounds) -> tuple[Tensor, Tensor]:
+        """The picture and the subject's alpha in `box`, once the photo is scaled to `frame`."""
+        extent = Extent.of(self.picture)
         zooms = (frame.width / extent.width, frame.height / extent.height) * 2
-        bounds = frame.bounds
-        if subject_only:
-            (left, right), (top, bottom) = (
-                _span(box[axis] * zooms[axis], box[axis + 2] * zooms[axis], frame[axis]) for axis in (0, 1)
-            )
-            bounds = Bounds(left, top, right, bottom)
-        source = Bounds.enclosing(*(round(edge / zoom, 3) for edge, zoom in zip(bounds, zooms, strict=True)))
-        source &= extent.bounds
-        picture = resize(source.crop(self.picture), bounds.extent, "bicubic").clamp(0, 1)
-        alpha = resize(Layer(box, self.subject.rgba[3:], 0).over(source), bounds.extent)
-        return Crop(picture, alpha, frame, bounds)
+        source = Bounds.enclosing(*(round(edge / zoom, 3) for edge, zoom in zip(box, zooms, strict=True)))
+        crop = Crop(source & extent.bounds, box.extent)
+        alpha = Layer(self.subject.bounds, self.subject.rgba[3:], 0).over(crop.bounds)
+        return crop.take(self.picture, "bicubic").clamp(0, 1), resize(alpha, crop.extent)
 
     def portrait(self, side: int) -> tuple[Tensor, Tensor]:
         """The subject centred on a white square, with a margin, and its alpha."""
         extent, square = self.subject.bounds.extent, Bounds(0, 0, side, side)
-        extent = extent.scaled(0.88 * side / max(extent))
+        extent = extent.scaled(PORTRAIT_SHARE * side / max(extent))
         box = square.centred(extent)
         rgba = resize(premultiply(self.subject.rgba), extent, "bicubic").clamp(0, 1)
         rgba = Layer(box, rgba, 0).over(square)
@@ -74,7 +75,7 @@ class Photo:
 
 
 def _span(start: float, end: float, limit: int) -> tuple[int, int]:
-    """The shortest multiple that holds a stretch and a little backdrop, centred on it."""
-    length = min(limit, max(2, math.ceil((end - start + 4) / MULTIPLE)) * MULTIPLE)
+    """The shortest range that holds `start` to `end`, is centred on them, and is a multiple long."""
+    length = min(limit, max(2, math.ceil((end - start + BACKDROP_PIXELS) / MULTIPLE)) * MULTIPLE)
     first = min(max(round((start + end - length) / 2), 0), limit - length)
     return first, first + length

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-ATTENTION = r"attn[12]\.(to_q|to_k|to_v|to_out\.0)"
+from ..training.lora import ATTENTION
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SubjectRecipe:
     steps: int
     learning_rate: float
     weight_decay: float
@@ -23,7 +23,9 @@ class Recipe:
 
 
 RECIPES = {
-    "default": Recipe(steps=500, learning_rate=1e-4, weight_decay=0.01),
-    "paper": Recipe(steps=600, learning_rate=1e-5, weight_decay=0.3, subject_only=False),
-    "fast": Recipe(steps=500, learning_rate=1e-4, weight_decay=0.01, up_blocks_only=True, half_size_from=0.4),
+    "default": SubjectRecipe(steps=500, learning_rate=1e-4, weight_decay=0.01),
+    "paper": SubjectRecipe(steps=600, learning_rate=1e-5, weight_decay=0.3, subject_only=False),
+    "fast": SubjectRecipe(
+        steps=500, learning_rate=1e-4, weight_decay=0.01, up_blocks_only=True, half_size_from=0.4
+    ),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from .. import tensor_files
 from ..host.family import family_of
 from ..host.text import Tokens, check_clip, with_tokens
 from ..host.weights import with_lora
+from ..training.store import Store
 
 VERSION = 1
 
@@ -43,15 +44,20 @@ class Subject:
     thumbnail: str  # a data URL
 
     @property
+    def steps(self) -> int:
+        return len(self.record.losses)
+
+    @property
     def embedding(self) -> dict[str, Tensor]:
         """The tokens as a stock textual-inversion embedding."""
         return {f"clip_{key}": vectors for key, vectors in self.tokens.items()}
 
+    def named(self, name: str) -> Subject:
+        return replace(self, record=replace(self.record, name=name))
+
     def apply(self, model: Any, clip: Any, strength: float = 1.0) -> tuple[Any, Any]:
-        family, source = (
-            family_of(model, "A subject", allow_inpainting=True),
-            f"The subject '{self.record.name}'",
-        )
+        family = family_of(model, "A subject", allow_inpainting=True)
+        source = f"The subject '{self.record.name}'"
         if family.value != self.record.family:
             raise ModelFileError(
                 f"{source} was trained on {self.record.family}, but this model is {family.value}."
@@ -86,6 +92,9 @@ class Subject:
             {key.removeprefix("clip_"): vectors for key, vectors in embedding.items()},
             metadata["modelspec.thumbnail"],
         )
+
+
+SUBJECTS = Store("subjects", "subject", Subject.load)
 
 
 def data_url(image: Image.Image) -> str:

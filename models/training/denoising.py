@@ -1,61 +1,31 @@
-"""A change to a model's weights, trained once and kept as a stock LoRA file."""
+"""Fine-tuning a denoiser alone, as Adapt Insert Model and MureStitch Finetune do."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ...common.errors import ModelFileError
-from .. import tensor_files
-from ..host.denoiser import Denoiser, Part, Schedule
-from ..host.devices import moved
+from ..host.denoiser import Denoiser, Schedule, Segment
+from ..host.devices import to_device
 from ..host.twin import leave_inference_mode
-from .loop import Group, Trainer
+from .fine_tune import FineTune
+from .loop import ParameterGroup, Trainer
 from .lora import add_lora, stored_lora
 from .run import Progress, train
-from .store import Shelf
+from .store import RunFiles
 
-VERSION = 1
+WEIGHT_DECAY = 0.01  # AdamW's default
+BYTES_PER_TRAINED_WEIGHT = 16  # in fp32: the weight, its gradient and Adam's two moments
 Conditions = dict[str, Any]  # a network's inputs beside the latent and the timestep, by the host's names
-Draw = Callable[[int], tuple[Tensor, Conditions]]  # a step's clean latent and conditions
+ExampleAt = Callable[[int], tuple[Tensor, Conditions]]  # a step's clean latent and conditions
 
 
 @dataclass(frozen=True)
-class Tuning:
-    weights: dict[str, Tensor]
-    settings: dict[str, Any]
-    losses: list[float]
-
-    def save(self, path: Path) -> None:
-        record = json.dumps({"settings": self.settings, "losses": self.losses})
-        metadata = {"magic_insert.tuning.version": str(VERSION), "magic_insert.tuning": record}
-        tensor_files.write(path, self.weights, metadata)
-
-    @staticmethod
-    def find(shelf: Shelf, name: str, key: str, steps: int) -> Tuning | None:
-        """What the training `key` gave after `steps`. It is saved under `name` too."""
-        found = shelf.find(name, key, steps, Tuning.load)
-        if found and found.renamed:
-            found.content.save(shelf.root / shelf.relative(name, key, steps))
-        return found.content if found else None
-
-    @staticmethod
-    def load(path: Path) -> Tuning:
-        tensors, metadata = tensor_files.read(path)
-        if metadata.get("magic_insert.tuning.version") != str(VERSION):
-            raise ModelFileError(f"{path.name} was not saved by this version of Magic Insert.")
-        weights = {key: tensor.clone() for key, tensor in tensors.items()}  # Windows locks a mapped file
-        return Tuning(weights, **json.loads(metadata["magic_insert.tuning"]))
-
-
-@dataclass(frozen=True)
-class Plan:
+class Hyperparameters:
     """What to train. With a `rank` of 0 it is every weight, and otherwise a LoRA on `targets`."""
 
     steps: int
@@ -65,35 +35,36 @@ class Plan:
     seed: int
 
 
-class TuningLoss(nn.Module):
+class DenoisingLoss(nn.Module):
     """The plain denoising loss, in the model's own parameterisation (Magic Insert, equation 4)."""
 
-    def __init__(self, model: Any, plan: Plan) -> None:
+    def __init__(self, model: Any, config: Hyperparameters) -> None:
         super().__init__()
-        self.plan, self.denoiser, self.schedule = plan, Denoiser(model), Schedule(model)
+        self.config, self.denoiser, self.schedule = config, Denoiser(model), Schedule(model)
 
-    def prepare(self, device: torch.device, seed: int) -> list[Group]:
+    def prepare(self, device: torch.device, seed: int) -> list[ParameterGroup]:
         leave_inference_mode(self)
         self.target_device, unet = device, self.denoiser.unet
-        if self.plan.rank:
-            self.trained = add_lora(unet, self.plan.targets, self.plan.rank, seed, device)
+        if self.config.rank:
+            self.trained = add_lora(unet, self.config.targets, self.config.rank, seed, device)
         else:
             self.start = {name: weight.detach().cpu() for name, weight in unet.named_parameters()}
             for weight in unet.parameters():  # copies, since the twin reads the host's own memory
                 weight.data = weight.data.to(device, torch.float32, copy=True)
             self.trained = dict(unet.requires_grad_().named_parameters())
-        return [Group(self.trained, self.plan.learning_rate, 0.01)]
+        return [ParameterGroup(self.trained, self.config.learning_rate, WEIGHT_DECAY)]
 
     def forward(self, latent: Tensor, conditions: Conditions, index: int, noise: Tensor) -> Tensor:
         noisy, timestep, target = (
-            moved(tensor, self.target_device) for tensor in self.schedule.noised(latent, noise, index)
+            to_device(tensor, self.target_device) for tensor in self.schedule.noised(latent, noise, index)
         )
         return (self.denoiser(noisy, timestep, **conditions) - target).square().mean()
 
-    def stored(self) -> dict[str, Tensor]:
-        if self.plan.rank:
+    def saved_weights(self) -> dict[str, Tensor]:
+        if self.config.rank:
             return stored_lora(self.trained)
-        # Differences, which the stock loader adds. fp16 holds them, where it would round the weights.
+        # The stock loader adds these differences. fp16 keeps a small difference, but would round it away
+        # in the weight itself.
         suffixes = {"weight": "diff", "bias": "diff_b"}
         return {
             f"diffusion_model.{layer}.{suffixes[part]}": (weight.detach().cpu() - self.start[name]).half()
@@ -102,34 +73,31 @@ class TuningLoss(nn.Module):
         }
 
 
-def tune(
-    network: TuningLoss,
+def train_denoiser(
+    network: DenoisingLoss,
     model: Any,
-    parts: list[Part],
-    draw: Draw,
-    shelf: Shelf,
-    name: str,
-    key: str,
+    segments: list[Segment],
+    example_at: ExampleAt,
+    files: RunFiles[FineTune],
     settings: dict[str, Any],
     progress: Progress,
-) -> Tuning:
-    """Train `network` on what `draw` gives, and put the result on `shelf`. A cancelled run resumes later."""
-    plan = network.plan
+) -> FineTune:
+    """Train `network` on each step's example, and save the result. A cancelled run resumes later."""
+    config = network.config
 
     def loss(step: int, generator: torch.Generator) -> Tensor:
-        latent, conditions = draw(step)
+        latent, conditions = example_at(step)
         index = network.schedule.draw(generator)
         return network(latent, conditions, index, torch.randn(latent.shape, generator=generator))
 
     def after_step(trainer: Trainer, done: int) -> None:
-        progress(done, plan.steps, trainer.losses)
+        progress(done, config.steps, trainer.losses)
 
-    # fp32 weights, their gradients and Adam's two moments
-    reserved = 0 if plan.rank else 16 * sum(weight.numel() for weight in network.parameters())
+    reserved = 0 if config.rank else BYTES_PER_TRAINED_WEIGHT * sum(w.numel() for w in network.parameters())
     run = train(
-        network, model, parts, loss, plan.steps, plan.seed, shelf.checkpoint(key), after_step, reserved
+        network, model, segments, loss, config.steps, config.seed, files.checkpoint, after_step, reserved
     )
     with run as trainer:
-        tuning = Tuning(network.stored(), settings | {"steps": plan.steps}, trainer.losses)
-        tuning.save(shelf.root / shelf.relative(name, key, plan.steps))
-    return tuning
+        fine_tune = FineTune(network.saved_weights(), settings | {"steps": config.steps}, trainer.losses)
+        files.save(fine_tune)
+    return fine_tune

@@ -16,13 +16,14 @@ from .. import tensor_files
 
 CHECKPOINT_VERSION = "1"
 CHECKPOINT_SECONDS = 60
+SLOW_WRITE_SECONDS = 3  # a write this slow doubles the interval, which keeps writing under 5% of a run
 READ_EVERY = 10  # steps between reads of the loss on a GPU, each of which waits for it
 
 Loss = Callable[[int, torch.Generator], Tensor]
 
 
 @dataclass(frozen=True)
-class Group:
+class ParameterGroup:
     parameters: Mapping[str, nn.Parameter]
     learning_rate: float
     weight_decay: float
@@ -37,7 +38,7 @@ def step_generator(seed: int, step: int) -> torch.Generator:
 class Trainer:
     """AdamW at a constant rate. Each step has its own seed, so a resumed run ends at the same weights."""
 
-    def __init__(self, groups: Sequence[Group], dtype: torch.dtype, checkpoint: Path) -> None:
+    def __init__(self, groups: Sequence[ParameterGroup], dtype: torch.dtype, checkpoint: Path) -> None:
         self._parameters = {name: weight for group in groups for name, weight in group.parameters.items()}
         self._device = next(iter(self._parameters.values())).device
         self._optimizer = torch.optim.AdamW(
@@ -63,8 +64,7 @@ class Trainer:
                     self.check()
                 if (now := time.monotonic()) > due:
                     self._save()
-                    # A whole UNet takes long to write, so it is written less often.
-                    due = now + CHECKPOINT_SECONDS * (1 + (time.monotonic() - now) / 3)
+                    due = now + CHECKPOINT_SECONDS * (1 + (time.monotonic() - now) / SLOW_WRITE_SECONDS)
                 yield step + 1
         except GeneratorExit:
             self._save()

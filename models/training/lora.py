@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 ADAPTER = "default"
+ATTENTION = r"attn[12]\.(to_q|to_k|to_v|to_out\.0)"  # a UNet's attention layers
 
 
 class _MasterWeightLinear(nn.Linear):
@@ -35,7 +36,7 @@ def add_lora(
     for name, layer in network.named_modules():
         if isinstance(layer, LoraLayer):
             layer.cast_input_dtype_enabled = False
-            # peft's own start, from our generator, and on the device even where the base weight is not.
+            # Initialised as peft does, but from our seed, and on the device even if the base weight is not.
             for half, module in (("down", layer.lora_A[ADAPTER]), ("up", layer.lora_B[ADAPTER])):
                 start = torch.zeros(module.weight.shape)
                 if half == "down":

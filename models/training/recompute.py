@@ -1,24 +1,24 @@
-"""Trading time for memory in the backward pass, no more than free memory demands."""
+"""Gradient checkpointing of only as many segments as free memory demands."""
 
 from collections.abc import Iterable
 from functools import partial
 
 from torch.utils.checkpoint import checkpoint
 
-from ..host.denoiser import Part
+from ..host.denoiser import Segment
 
 
-def recompute_to_fit(parts: Iterable[Part], budget: float) -> list[Part]:
-    """Have parts run again in the backward pass, cheapest per byte first, until the rest fit `budget`."""
-    queue = sorted(parts, key=lambda part: part.flops / part.optional)
-    excess = sum(part.kept + part.optional for part in queue) - budget
+def recompute_to_fit(segments: Iterable[Segment], budget: float) -> list[Segment]:
+    """Have segments run again in the backward pass, cheapest per byte first, until the rest fit `budget`."""
+    queue = sorted(segments, key=lambda segment: segment.flops / segment.recomputable)
+    excess = sum(segment.kept + segment.recomputable for segment in queue) - budget
     chosen = []
-    for part in queue:
+    for segment in queue:
         if excess <= 0:
             break
-        part.module.forward = partial(
-            checkpoint, part.module.forward, use_reentrant=False, preserve_rng_state=False
+        segment.module.forward = partial(
+            checkpoint, segment.module.forward, use_reentrant=False, preserve_rng_state=False
         )
-        excess -= part.optional
-        chosen.append(part)
+        excess -= segment.recomputable
+        chosen.append(segment)
     return chosen

@@ -1,11 +1,11 @@
-"""Running the trainer under the model manager. Subjects, insertion models and MureStitch all come here."""
+"""Running the training loop under the model manager, within the memory that is free."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..host.denoiser import Part
+from ..host.denoiser import Segment
 from ..host.memory import borrowed, free_memory
 from ..host.twin import differentiable
 from .loop import Loss, Trainer
@@ -21,7 +21,7 @@ Progress = Callable[[int, int, Sequence[float]], None]  # steps done, steps in a
 def train(
     network: Any,
     model: Any,
-    parts: Sequence[Part],
+    segments: Sequence[Segment],
     loss: Loss,
     steps: int,
     seed: int,
@@ -35,11 +35,11 @@ def train(
     `reserved` is the bytes that those will take, if they are many. `after_step` may raise to cancel.
     """
     headroom = HEADROOM + reserved
-    needed = int(headroom + sum(part.kept for part in parts))
-    wanted = int(needed + sum(part.optional for part in parts))
+    needed = int(headroom + sum(segment.kept for segment in segments))
+    wanted = int(needed + sum(segment.recomputable for segment in segments))
     # Weights that train cannot be left off the device.
     with borrowed(network, model, wanted, 0 if reserved else needed) as device, differentiable():
-        recompute_to_fit(parts, free_memory(device) - headroom)
+        recompute_to_fit(segments, free_memory(device) - headroom)
         trainer = Trainer(network.prepare(device, seed), network.denoiser.dtype, checkpoint)
         with closing(trainer.run(loss, steps, seed)) as run:
             for done in run:

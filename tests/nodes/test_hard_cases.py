@@ -75,14 +75,21 @@ def test_a_checkerboard_that_a_model_leaves_alone_keeps_its_size_and_place():
 def test_a_subject_in_a_corner_or_of_an_extreme_size(where):
     composite = paste(scene=noise_scene(301, 203), **where)[2]
     inputs = family_inputs("flux2") | {"steps": 1, "resolution": 64, "relight": 0.5}
-    assert BootstrappedInsert.execute(composite=composite, **inputs).args[0].isfinite().all()
-    assert SuggestPose.execute(scene=noise_scene(301, 203), **where).args[1].shape == (2, 768, 768, 3)
+    image, (result,) = BootstrappedInsert.execute(composite=composite, **inputs).args
+    assert image.isfinite().all()
+    assert torch.equal(result.mask(), composite[0].mask())
+    assert not torch.equal(result.whole_subject.pixels, composite[0].whole_subject.pixels)  # it is relit
+    views = SuggestPose.execute(scene=noise_scene(301, 203), **where).args[1]
+    assert views.shape == (2, 768, 768, 3)
+    assert (views == torch.tensor([1, 0, 0])).all(-1).flatten(1).any(1).all()  # each shows the red box
 
 
 def test_a_mask_either_way_round_or_blank_gives_the_same(stitch):
     alpha, (image, mask), inputs = figure(96)[3:], shadowed(), family_inputs("flux2")
     close = [multi_ref(stitch, reference_masks=each)[0][0] for each in (alpha, 1 - alpha)]
     assert (close[0] - close[1]).abs().max() <= 1.01 / 255
+    head = alpha * (torch.arange(96)[:, None] < 40)
+    assert (multi_ref(stitch, reference_masks=head)[0][0] - close[0]).abs().max() > 2 / 255
     assert torch.equal(
         multi_ref(stitch, reference_masks=torch.zeros(1, 64, 64))[0][0], multi_ref(stitch)[0][0]
     )

@@ -1,11 +1,15 @@
 """Load Pictures."""
 
+import io
+
 import pytest
 import torch
 from PIL import Image
 
+from magic_insert.commands.case_prompt import with_alpha
 from magic_insert.common.errors import LimitError, MagicInsertError
-from magic_insert.compositing.images import to_pil
+from magic_insert.common.picture_files import pictures_in
+from magic_insert.compositing.images import from_pil, to_pil
 from magic_insert.nodes.load_pictures import LoadPictures
 from pictures import figure, flattened
 
@@ -30,6 +34,19 @@ def test_masks_are_found_however_they_are_kept(folder):
     for found in masks[:4]:
         assert (found - figure(80)[3:]).abs().mean() < 0.02
     assert all(torch.equal(found, torch.zeros(1, 64, 64)) for found in masks[4:])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"], ids=["red on black", "black on transparent"])
+def test_the_node_and_an_evaluation_read_a_mask_file_alike(mode, folder):
+    wanted = figure(80)[3:]
+    drawn = torch.zeros(len(mode), 80, 80)
+    drawn[0 if mode == "RGB" else 3] = wanted[0]
+    to_pil(drawn).save(folder / "a-mask.png")
+    to_pil(flattened(figure(80))).save(folder / "a.png")
+    (by_node,) = LoadPictures.execute(folder=folder.name).args[1]
+    uploaded = from_pil(Image.open(io.BytesIO(with_alpha(*pictures_in(folder)))))
+    assert torch.allclose(by_node, wanted, atol=1e-3)
+    assert torch.equal(uploaded[3:], wanted)
 
 
 def test_it_runs_again_when_the_folder_changes(folder):

@@ -52,7 +52,7 @@ def build_edit_model(kind, dtype=torch.float32, compute=None):
 
 
 def build_objectstitch(*, encoder_only=False):
-    shapes = objectstitch.released_shapes(VISION, TEXT["l"])
+    shapes = objectstitch.expected_shapes(VISION, TEXT["l"])
     own = {name: shape for name, shape in shapes.items() if not name.startswith(("model.", "first_stage"))}
     encoder = objectstitch.ReferenceEncoder(seeded.weights(own, torch.float32), VISION)
     if encoder_only:
@@ -204,6 +204,20 @@ def family_inputs(kind):
     model = build_model("sd15", in_channels=9) if kind == "inpainting" else build_model(kind)
     text = encode(build_clip("sdxl"), "a shadow") if kind == "sdxl" else edit_text()
     return {"model": model, "vae": build_vae(), "positive": text}
+
+
+def with_saved_bytes(network, call):
+    """What `call` returns, and the bytes that autograd keeps for it beside the weights of `network`."""
+    weights, kept = {weight.untyped_storage().data_ptr() for weight in network.parameters()}, {}
+
+    def count(tensor):
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in weights:
+            kept[storage.data_ptr()] = storage.nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        return call(), sum(kept.values())
 
 
 def relative_error(found, expected):

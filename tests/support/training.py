@@ -7,11 +7,10 @@ import torch
 
 from magic_insert.models.host import progress
 from magic_insert.models.host.family import family_of
-from magic_insert.models.subject import library
 from magic_insert.models.subject.loss import SubjectLoss
 from magic_insert.models.subject.recipes import RECIPES
-from magic_insert.models.subject.trained import Subject
-from magic_insert.models.training.denoising import TuningLoss
+from magic_insert.models.subject.trained import SUBJECTS, Subject
+from magic_insert.models.training.denoising import DenoisingLoss
 from magic_insert.models.training.lora import stored_lora
 from magic_insert.nodes.effects import CastShadow
 from magic_insert.nodes.pairs import MakePairs
@@ -56,7 +55,7 @@ def train(base, **inputs):
 
 
 def saved(name=None):
-    return Subject.load(library.SUBJECTS.locate(name or library.SUBJECTS.names()[0]))
+    return Subject.load(SUBJECTS.locate(name or SUBJECTS.names()[0]))
 
 
 def files(folder):
@@ -66,7 +65,9 @@ def files(folder):
 def training_networks():
     """Those that the model manager still holds."""
     loaded = (entry.model.model for entry in comfy.model_management.current_loaded_models if entry.model)
-    return [part for each in loaded for part in each.children() if isinstance(part, SubjectLoss | TuningLoss)]
+    return [
+        part for each in loaded for part in each.children() if isinstance(part, SubjectLoss | DenoisingLoss)
+    ]
 
 
 def some_lora(model):

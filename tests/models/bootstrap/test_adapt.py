@@ -13,16 +13,18 @@ from diffusers import FlowMatchEulerDiscreteScheduler
 from magic_insert.models import tensor_files
 from magic_insert.models.bootstrap import adaptation
 from magic_insert.models.host.conditioning import network_conditions
+from magic_insert.models.host.denoiser import BLOCK_MARGIN
 from magic_insert.models.host.twin import differentiable
 from magic_insert.models.host.weights import fingerprint, with_lora
 from magic_insert.models.insertion.editor import Editor
 from magic_insert.models.training import run
-from magic_insert.models.training.denoising import Plan, Tuning, TuningLoss
-from magic_insert.models.training.loop import Group, Trainer
+from magic_insert.models.training.denoising import DenoisingLoss, Hyperparameters
+from magic_insert.models.training.fine_tune import FineTune
+from magic_insert.models.training.loop import ParameterGroup, Trainer
 from magic_insert.models.training.recompute import recompute_to_fit
 from magic_insert.nodes.adapt import AdaptInsertModel
 from magic_insert.tools.comfyui import PACK
-from networks import denoise, edit_text, family_inputs, relative_error
+from networks import build_edit_model, denoise, edit_text, family_inputs, relative_error, with_saved_bytes
 from training import files, make_pairs, shadowed
 
 FAMILIES = ["flux2", "kontext", "qwen", "inpainting"]
@@ -48,20 +50,23 @@ def test_loss_and_gradient_match_the_hosts_sampler(kind, recompute):
     shape = (1, vae.latent_channels, *[1] * (kind == "qwen"), 8, 6)
     latent, source, noise = torch.randn(3, *shape, generator=generator)
     mask = (torch.rand(1, 8, 6, generator=generator) > 0.5).float()
-    network = TuningLoss(model, Plan(1, 0, 2, adaptation.TARGETS[editor.role], 0))
+    network = DenoisingLoss(model, Hyperparameters(1, 0, 2, adaptation.TARGETS[editor.role], 0))
     index = len(network.schedule.sigmas) // 3
     sigma = network.schedule.sigmas[index]
     with differentiable():
         if recompute:
             denoiser = network.denoiser
             assert recompute_to_fit(
-                denoiser.parts(48) if kind == "inpainting" else denoiser.transformer_parts(9), 0
+                denoiser.unet_segments(48) if kind == "inpainting" else denoiser.transformer_segments(9), 0
             )
         network.prepare(torch.device("cpu"), 0)
         for weight in network.trained.values():
             weight.data += 0.05 * torch.randn(weight.shape, generator=generator)
         loss = network(
-            latent, network_conditions(model, editor.shown(text, source, mask), latent), index, noise
+            latent,
+            network_conditions(model, editor.conditioning_for(text, source, mask), latent),
+            index,
+            noise,
         )
         loss.backward()
 
@@ -135,7 +140,7 @@ def test_a_cancelled_run_resumes_to_the_same_weights(tmp_path, steps_run):
 def test_a_run_resumes_in_another_precision(tmp_path):
     def steps(dtype, count):
         weight = torch.nn.Parameter(torch.ones(2))
-        run = Trainer([Group({"w": weight}, 0.1, 0)], dtype, tmp_path / "a.resume").run(
+        run = Trainer([ParameterGroup({"w": weight}, 0.1, 0)], dtype, tmp_path / "a.resume").run(
             lambda *_: weight.sum(), 9, 0
         )
         with closing(run):
@@ -157,24 +162,26 @@ def test_a_retouched_pair_trains_again(tmp_path):
     assert len(files(tmp_path / "loras")) == 2
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("kind", ["flux2", "kontext", "qwen"])
-def test_the_memory_plan_is_near_what_autograd_keeps(kind, monkeypatch):
-    inputs, kept, plans = family_inputs(kind), {}, []
-    pairs = make_pairs(inputs, [shadowed()], resolution=96)
-    monkeypatch.setattr(run, "recompute_to_fit", lambda parts, _: plans.append(parts))
+def test_the_memory_plan_is_what_autograd_keeps_and_a_margin(kind, dtype, monkeypatch):
+    inputs, planned, kept = family_inputs(kind) | {"model": build_edit_model(kind, dtype)}, [], []
+    pairs, forward = make_pairs(inputs, [shadowed()], resolution=96), DenoisingLoss.forward
 
-    def keep(tensor):
-        if tensor.grad_fn is not None:
-            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-        return tensor
+    def measured(network, *arguments):
+        loss, size = with_saved_bytes(network, lambda: forward(network, *arguments))
+        kept.append(size)
+        return loss
 
-    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        adapt(inputs, pairs, steps=1)
-    assert 0.9 < sum(part.kept + part.optional for part in plans[0]) / sum(kept.values()) < 2.2
+    monkeypatch.setattr(run, "recompute_to_fit", lambda segments, _: planned.extend(segments))
+    monkeypatch.setattr(DenoisingLoss, "forward", measured)
+    adapt(inputs, pairs, steps=1)
+    total = sum(segment.kept + segment.recomputable for segment in planned)
+    assert total / BLOCK_MARGIN == pytest.approx(kept[0], rel=0.06)
 
 
 def test_a_version_1_file_opens():
-    tuning = Tuning.load(path := PACK / "tests/data/tuning-v1.safetensors")
-    assert (tuning.settings["rank"], len(tuning.losses)) == (1, 2)
-    assert tuning.weights.keys() == tensor_files.read(path)[0].keys()
-    assert with_lora(family_inputs("flux2")["model"], tuning.weights, 1.0, "test").patches
+    fine_tune = FineTune.load(path := PACK / "tests/data/tuning-v1.safetensors")
+    assert (fine_tune.settings["rank"], len(fine_tune.losses)) == (1, 2)
+    assert fine_tune.weights.keys() == tensor_files.read(path)[0].keys()
+    assert with_lora(family_inputs("flux2")["model"], fine_tune.weights, 1.0, "test").patches

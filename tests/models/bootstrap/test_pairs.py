@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 
 from magic_insert.common.errors import MismatchError, PairError, UnsupportedModelError
-from magic_insert.compositing.filters import blur, dilate, resize, spread
-from magic_insert.compositing.geometry import Extent
+from magic_insert.compositing.filters import blur, dilate, spread
+from magic_insert.compositing.geometry import Bounds, Extent
 from magic_insert.models.bootstrap.pairs import Original, store_pair, stored_pairs
 from magic_insert.models.insertion.editor import Editor
-from magic_insert.models.insertion.window import Window
+from magic_insert.models.insertion.window import Window, crop_around
 from magic_insert.nodes.effects import CastShadow
 from magic_insert.nodes.pairs import FilterPairs, LoadPairs, PairPrompts, pair_folder
 from magic_insert.tools.comfyui import PACK
@@ -31,10 +31,14 @@ def edits(monkeypatch):
 
 
 def test_a_pair_is_the_original_and_the_subject_on_the_removal():
-    pairs = make_pairs(family_inputs("flux2"), [shadowed(320, 200), shadowed(150, 260)])
+    originals = [shadowed(320, 200), shadowed(150, 260)]
+    pairs = make_pairs(family_inputs("flux2"), originals)
     assert [pair.number for pair in pairs] == [1, 2]
-    for pair in pairs:
+    for pair, (image, alpha) in zip(pairs, originals, strict=True):
         given, target, removed, mask = (pair.picture(part) for part in ("input", "target", "removed", "mask"))
+        crop = crop_around(Bounds.around(alpha > 0.5), Extent.of(alpha), 64)
+        assert (target - crop.take(image[0].movedim(-1, 0))).abs().max() < 1.01 / 255
+        assert (removed - target).abs().mean() > 0.02  # it is the model's output
         assert 0.02 < mask.mean() < 0.3
         assert (given - torch.lerp(removed, target, mask)).abs().max() < 2 / 255
     assert LoadPairs.execute().args[0] == pairs
@@ -85,10 +89,7 @@ def removals():
     ]
     window = Window.around(composite, 320)
     original = Original(window.picture, window.alpha)
-
-    def seen(image):
-        return resize(window.bounds.crop(image), Extent.of(window.picture))
-
+    seen = window.take
     clean, stranger = seen(composite.scene), paste(scene=scene, y=0.6, size=0.2, flip=True, rotation=50)[2][0]
     changed = clean.clone()
     changed[:, :90, :90] = 0.9

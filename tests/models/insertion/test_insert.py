@@ -7,9 +7,10 @@ from torch.nn.functional import max_pool2d
 
 from magic_insert.benchmarks.toy_world import Pixels
 from magic_insert.common.errors import UnsupportedModelError
-from magic_insert.compositing.filters import blur, resize, sample
+from magic_insert.compositing.filters import blur, sample
 from magic_insert.compositing.geometry import Extent
 from magic_insert.models.host.weights import fingerprint
+from magic_insert.models.insertion.editor import Editor
 from magic_insert.models.insertion.window import Window
 from magic_insert.nodes.effects import CastShadow
 from magic_insert.nodes.insert import BootstrappedInsert
@@ -63,7 +64,7 @@ def test_a_known_effect_comes_back_through_drift_shift_and_noise(towards):
     patch = patch * (1 - composite.mask())
     wanted = torch.lerp(composite.render(), torch.tensor(towards), 0.4 * patch)
     window = Window.around(composite, 512)
-    output = moved(resize(window.bounds.crop(wanted), Extent.of(window.picture)), 2, 1.005) * 1.03 - 0.03
+    output = moved(window.take(wanted), 2, 1.005) * 1.03 - 0.03
     output += 0.01 * torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
 
     result = window.relit(output)
@@ -101,14 +102,24 @@ def test_relight_gives_the_subject_its_share_of_the_change():
     output = window.picture * (1 - 0.4 * window.alpha)
     solid = composite.whole_subject.pixels[3] == 1
     for relight, gain in ((0, 1), (0.5, 0.6**0.5), (1, 0.6)):
-        body = window.relit(output, relight).whole_subject
-        assert torch.equal(body.pixels[3], composite.whole_subject.pixels[3])
-        assert (body.pixels[:3] - gain * composite.whole_subject.pixels[:3])[:, solid].abs().mean() < 0.015
+        subject = window.relit(output, relight).whole_subject
+        assert torch.equal(subject.pixels[3], composite.whole_subject.pixels[3])
+        assert (subject.pixels[:3] - gain * composite.whole_subject.pixels[:3])[:, solid].abs().mean() < 0.015
 
 
 @pytest.mark.parametrize("family", ["sdxl", "sd15", "inpainting", "flux2", "kontext", "qwen"])
 @torch.inference_mode()
-def test_a_real_pass_changes_only_the_ground(family):
+def test_a_real_pass_changes_only_the_ground(family, monkeypatch):
+    """Random weights give noise, which is rightly dropped. So their output is turned into a shadow."""
+    outputs, edit = [], Editor.edit
+
+    def as_a_shadow(self, picture, *rest):
+        outputs.append(edit(self, picture, *rest))
+        darker = picture.clone()
+        darker[:, 23:30, 20:44] *= 0.5 + 0.1 * outputs[-1].mean()
+        return darker
+
+    monkeypatch.setattr(Editor, "edit", as_a_shadow)
     composite, inputs = composite_in(textured()), family_inputs(family) | {"steps": 2, "resolution": 64}
     before, clip = fingerprint(inputs["model"]), build_clip(family) if family in ("sdxl", "sd15") else None
     output = clip and probe(inputs["model"], clip)
@@ -116,7 +127,10 @@ def test_a_real_pass_changes_only_the_ground(family):
     again = BootstrappedInsert.execute(composite=(composite,), **inputs).args[0]
     same = (composite.mask() == 1) | (torch.arange(560)[:, None] < composite.subject_bounds.top)
     assert torch.equal(image[same], batch(composite.render())[same])
+    assert (image / batch(composite.render())).min() < 0.7
     assert torch.equal(image, again)
+    BootstrappedInsert.execute(composite=(composite,), **inputs, seed=1)
+    assert [torch.equal(each, outputs[0]) for each in outputs] == [True, True, False]
     assert torch.equal(image, batch(result.render()))
     assert fingerprint(inputs["model"]) == before
     if clip:  # a fingerprint reads only part of each weight
@@ -154,7 +168,7 @@ def test_a_known_shadow_comes_back_through_the_node_and_the_hosts_sampler():
     x, y = composite.extent.bounds.centres()
     patch = blur((torch.hypot((x - 280) / 70, (y - 360) / 25) < 1).float()[None], 3) * (1 - composite.mask())
     wanted, window = composite.render() * (1 - 0.5 * patch), Window.around(composite, 384)
-    output = moved(resize(window.bounds.crop(wanted), Extent.of(window.picture)), 3, 1.01) + 0.02
+    output = moved(window.take(wanted), 3, 1.01) + 0.02
     output += 0.01 * torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
     latent = model.model.process_latent_in(Pixels().encode(batch(output)))
     model.set_model_unet_function_wrapper(lambda *_: latent)

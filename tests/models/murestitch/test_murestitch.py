@@ -25,6 +25,7 @@ from magic_insert.models.murestitch.finetune import RECIPES, step_of
 from magic_insert.models.murestitch.references import Reference
 from magic_insert.models.murestitch.stitch import Patch, box_at
 from magic_insert.nodes.murestitch import MureStitchFinetune, MureStitchMultiRef
+from magic_insert.tools import seeded
 from networks import build_model, build_objectstitch
 from pictures import batch, figure, flattened, noise_scene, textured
 from training import as_lists, files
@@ -131,10 +132,28 @@ def test_augmentations_and_dropout_are_the_papers():
     crops = torch.tensor([reference.target(64, random.Random(seed)).bounds for seed in range(200)])
     assert (crops[:, :2] <= torch.tensor(reference.box[:2])).all()
     assert (crops[:, 2:] >= torch.tensor(reference.box[2:])).all()
+    assert len(crops.unique(dim=0)) > 150
     views = [reference.augmented(random.Random(seed)) for seed in range(20)]
     arm_is_right = [view[0, :, 170:].sum() > view[0, :, :54].sum() for view in views]
     assert 3 < sum(arm_is_right) < 17
-    assert all(0.4 < view.mean() / reference.pixels().mean() < 2 for view in views)
+
+
+def test_a_view_is_jittered_turned_and_warped_by_its_own_seed_alone():
+    rgba = torch.ones(4, 64, 64)
+    rgba[:3] = 0.5
+    rgba[:3, 30:34, :20] = rgba[:3, 30:34, 44:] = 0  # a level line, broken in the middle
+    reference, state = Reference(rgba[:3], Bounds(0, 0, 64, 64), rgba, ""), torch.get_rng_state()
+    views = torch.stack([reference.augmented(random.Random(seed))[0] for seed in range(100)])
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.equal(reference.augmented(random.Random(7))[0], views[7])
+    grey = views[:, 112, 112]
+    assert (float(grey.min()), float(grey.max())) == pytest.approx((0.35, 0.65), abs=0.02)
+    line = views[:, 70:154, [48, 176]] < 0.6 * grey[:, None, None]
+    rows = (line * torch.arange(84.0)[:, None]).sum(1) / line.sum(1)
+    angles = torch.atan(rows.diff()[:, 0] / 128).rad2deg()
+    assert (float(angles.quantile(0.1)), float(angles.quantile(0.9))) == pytest.approx((-16, 16), abs=3)
+    # A turn keeps the middle of the line in the middle of the picture, and a change of perspective moves it.
+    assert 25 < ((rows.mean(1) - 41.5).abs() > 0.5).sum() < 60
 
 
 @pytest.mark.parametrize("recipe", ["lora", "paper"])
@@ -169,11 +188,18 @@ def test_the_paper_recipe_is_refused_where_it_cannot_fit(stitch, monkeypatch):
         finetune(stitch, recipe="paper")
 
 
+def test_the_loader_expects_the_weights_that_the_authors_code_builds():
+    theirs = seeded.objectstitch_shapes()
+    schedule = {name for name, shape in theirs.items() if shape == (1000,)}
+    assert {name for name in theirs if inference.UNUSED.fullmatch(name)} == schedule
+    assert objectstitch.expected_shapes() == {name: theirs[name] for name in theirs.keys() - schedule}
+
+
 def hollow_checkpoint(path, change):
-    """The released names and shapes over one stored number."""
+    """The authors' names and shapes over one stored number."""
     one = torch.zeros(1)
-    state = {name: one.expand(shape) for name, shape in objectstitch.released_shapes().items()}
-    state |= {"betas": one, "model_ema.decay": one, objectstitch.CLIP_PREFIX + "embeddings.position_ids": one}
+    state = {name: one.expand(shape) for name, shape in seeded.objectstitch_shapes().items()}
+    state |= {"model_ema.decay": one, objectstitch.CLIP_PREFIX + "embeddings.position_ids": one}
     torch.save({"state_dict": change(state), "global_step": 7}, path)
     return path
 
@@ -199,7 +225,7 @@ def test_another_file_is_refused_with_the_difference(tmp_path):
 
 def test_the_layout_is_the_same_under_dynamic_vram(monkeypatch):
     """There the host's layers are built with no weights."""
-    usual = objectstitch.released_shapes()
+    usual = objectstitch.expected_shapes()
     monkeypatch.setattr(pytest.importorskip("comfy.memory_management"), "aimdo_enabled", True)
-    assert objectstitch.released_shapes() == usual
+    assert objectstitch.expected_shapes() == usual
     assert len(build_objectstitch(encoder_only=True).network.state_dict()) > 100

@@ -16,7 +16,7 @@ from magic_insert.models.host.twin import differentiable
 from magic_insert.models.murestitch import inference
 from magic_insert.models.murestitch.references import Reference
 from magic_insert.models.murestitch.stitch import Patch
-from magic_insert.models.training.denoising import Plan, TuningLoss
+from magic_insert.models.training.denoising import DenoisingLoss, Hyperparameters
 from magic_insert.nodes.murestitch import MureStitchMultiRef
 from networks import VISION, build_objectstitch, host_names, reference_unet, relative_error
 from pictures import batch, figure, textured
@@ -133,7 +133,10 @@ def test_the_training_loss_and_gradients(dropped, stitch):
             [[encoder.null, {}]], vae, Patch.of(scene, box, Bounds(0, 0, 64, 64), 64)
         )
         conditions = network_conditions(model, prompt, latent) | ({} if dropped else {"c_crossattn": tokens})
-        channels, network = reference_channels(vae, scene, box), TuningLoss(model, Plan(1, 0, 0, "", 0))
+        channels, network = (
+            reference_channels(vae, scene, box),
+            DenoisingLoss(model, Hyperparameters(1, 0, 0, "", 0)),
+        )
     with differentiable():
         network.prepare(torch.device("cpu"), 0)
         (loss := network(latent, conditions, 400, noise)).backward()

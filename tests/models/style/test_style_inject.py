@@ -193,15 +193,17 @@ def test_a_batch_of_styles_pairs_with_the_latents(vision, adapter_for):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "compute"),
-    [(torch.bfloat16, None), (torch.float16, None), (torch.float8_e4m3fn, torch.float32)],
+    ("dtype", "compute", "tolerance"),
+    [(torch.bfloat16, None, 0.3), (torch.float16, None, 0.05), (torch.float8_e4m3fn, torch.float32, 0.55)],
 )
-def test_works_with_low_precision_models(dtype, compute, vision, adapter_for):
+def test_works_with_low_precision_models(dtype, compute, tolerance, vision, adapter_for):
     adapter_for(model := build_model(dtype=dtype, compute=compute))
     rgba = torch.cat([style_image(), torch.ones(1, 224, 224, 1)], -1)
     found, exact = epsilon(inject(model, vision, style=rgba)), epsilon(inject(build_model(), vision))
     assert relative_error(found, exact) < 0.25
-    assert not torch.equal(found, epsilon(model))
+    # Against the style's own effect, so that a patch that does nothing cannot pass as rounding.
+    effect, exact_effect = found - epsilon(model), exact - epsilon(build_model())
+    assert relative_error(effect, exact_effect) < tolerance
 
 
 @pytest.mark.parametrize(

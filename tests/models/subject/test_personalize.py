@@ -4,6 +4,7 @@ import comfy.model_management
 import comfy.sd
 import pytest
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from magic_insert.common.errors import (
     LimitError,
@@ -12,10 +13,12 @@ from magic_insert.common.errors import (
     NoSubjectError,
     UnsupportedModelError,
 )
-from magic_insert.models.subject import library, personalize
+from magic_insert.models.host import progress
+from magic_insert.models.subject import personalize
 from magic_insert.models.subject.loss import SubjectLoss, make_example
 from magic_insert.models.subject.photos import Photo
-from magic_insert.models.subject.recipes import RECIPES, Recipe
+from magic_insert.models.subject.recipes import RECIPES, SubjectRecipe
+from magic_insert.models.subject.trained import SUBJECTS
 from magic_insert.models.training import loop
 from magic_insert.nodes.subject import LoadSubject
 from networks import (
@@ -47,7 +50,7 @@ def test_the_loss_falls_and_stock_sampling_reproduces_it(case, base, monkeypatch
         model, clip = comfy.sd.load_lora_for_models(model, clip, lora, 0.8, 0.8)
         clip.clip_layer(-3)
     before = probe(model, clip)
-    recipe = Recipe(steps=40, learning_rate=2e-3, weight_decay=0.01)
+    recipe = SubjectRecipe(steps=40, learning_rate=2e-3, weight_decay=0.01)
     monkeypatch.setitem(RECIPES, "default", recipe)
     with torch.inference_mode():
         example = make_example(Photo.of(flattened(figure()), None, "auto"), model, base["vae"], 128, recipe)
@@ -73,14 +76,14 @@ def test_the_loss_falls_and_stock_sampling_reproduces_it(case, base, monkeypatch
     trained_model, trained_clip, *_ = train(base, model=model, clip=clip, steps=0, resolution=128)
     assert seen[1] < 0.9 * seen[0]
 
-    crop = Photo.of(flattened(figure()), None, "auto").crop(128, subject_only=True)
+    frame, box = Photo.of(flattened(figure()), None, "auto").framing(128, subject_only=True)
     sizes = {
-        "width": crop.frame.width,
-        "height": crop.frame.height,
-        "crop_w": crop.bounds.left,
-        "crop_h": crop.bounds.top,
+        "width": frame.width,
+        "height": frame.height,
+        "crop_w": box.left,
+        "crop_h": box.top,
     }
-    sizes |= {"target_width": crop.bounds.width, "target_height": crop.bounds.height}
+    sizes |= {"target_width": box.width, "target_height": box.height}
     ((context, extras),) = encode(trained_clip, "a <subject>")
     sigma = model.model.model_sampling.sigmas[index]
     clean = denoise(trained_model, [[context, extras | sizes]], example.latent + sigma * noise, sigma)
@@ -91,10 +94,36 @@ def test_the_loss_falls_and_stock_sampling_reproduces_it(case, base, monkeypatch
     assert torch.equal(probe(model, clip), before)
 
 
-def test_the_paper_recipe_is_as_published():
-    assert RECIPES["paper"] == Recipe(
-        600, 1e-5, 0.3, token_learning_rate=1e-3, token_weight_decay=0.1, subject_only=False
-    )
+def test_the_paper_recipe_trains_as_published(base, monkeypatch):
+    """Section 4.1, against what reaches the optimiser and the loss."""
+    groups, examples, forward = [], [], SubjectLoss.forward
+
+    def seen(self, example, *rest):
+        examples.append(example)
+        return forward(self, example, *rest)
+
+    def cancel(done, steps, *_):
+        raise InterruptedError(f"of {steps} steps")
+
+    monkeypatch.setattr(SubjectLoss, "forward", seen)
+    monkeypatch.setattr(progress, "show", cancel)
+    hook = register_optimizer_step_post_hook(lambda optimizer, *_: groups.extend(optimizer.param_groups))
+    with hook, pytest.raises(InterruptedError, match="of 600 steps"):
+        train(base, recipe="paper", steps=0, resolution=128)
+    lora, tokens = groups
+    assert (lora["lr"], lora["weight_decay"]) == (1e-5, 0.3)
+    assert (tokens["lr"], tokens["weight_decay"]) == (1e-3, 0.1)
+    assert [tuple(each.shape) for each in tokens["params"]] == [(2, 48), (2, 1280)]
+    assert torch.equal(examples[0].weight, torch.ones(1, 16, 16))  # the whole picture, with no mask
+
+
+def test_the_default_recipe_learns_the_subject_and_not_its_backdrop(base):
+    photo = Photo.of(figure(), None, "auto")
+    with torch.inference_mode():
+        weight = make_example(photo, base["model"], base["vae"], 256, RECIPES["default"]).weight[0]
+    assert weight.shape == (28, 16)  # of the frame's 32 by 32
+    assert (weight[-4, -1], weight[0, -1]) == (0, 0)
+    assert weight[12, 5] == weight.max() > 1
 
 
 @pytest.mark.parametrize("recipe", list(RECIPES))
@@ -111,23 +140,23 @@ def test_train_sample_and_train_again(recipe, base):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "compute"),
-    [(torch.bfloat16, None), (torch.float16, None), (torch.float8_e4m3fn, torch.bfloat16)],
+    ("dtype", "compute", "likeness"),
+    [(torch.bfloat16, None, 0.97), (torch.float16, None, 0.995), (torch.float8_e4m3fn, torch.bfloat16, 0.75)],
 )
-def test_low_precision_models_learn_the_same_thing(dtype, compute, base):
+def test_low_precision_models_learn_the_same_thing(dtype, compute, likeness, base):
     def lesson(model):
         train(base, model=model, name=str(model.model.get_dtype()), steps=3)
         subject = saved(
-            next(name for name in library.SUBJECTS.names() if str(model.model.get_dtype())[6:] + "-" in name)
+            next(name for name in SUBJECTS.names() if str(model.model.get_dtype())[6:] + "-" in name)
         )
         return torch.cat(
             [weight.flatten() for key, weight in sorted(subject.lora.items()) if "lora_up" in key]
         ).float()
 
-    assert (
-        torch.cosine_similarity(lesson(build_model(dtype=dtype, compute=compute)), lesson(base["model"]), 0)
-        > 0.7
+    found = torch.cosine_similarity(
+        lesson(build_model(dtype=dtype, compute=compute)), lesson(base["model"]), 0
     )
+    assert found > likeness
 
 
 @pytest.mark.host_packages
@@ -145,7 +174,7 @@ def test_training_avoids_the_hosts_global_attention(base, monkeypatch):
 def test_prompts_read_subjects_by_name(base):
     model, clip, *_ = train(base, name="Rex (old)")
     _, both, *_ = train(base, model=model, clip=clip, name="Tom", noun="fire truck")
-    rex, tom = (saved(name).tokens["g"] for name in library.SUBJECTS.names())
+    rex, tom = (saved(name).tokens["g"] for name in SUBJECTS.names())
     tokens = both.tokenize("word " * 72 + "(<rex (old)>:1.2) and <SUBJECT>,<tom> <nobody>")["g"]
     learned = [(token, weight) for chunk in tokens for token, weight in chunk if torch.is_tensor(token)]
     assert torch.equal(torch.stack([token for token, _ in learned]), torch.cat([rex, tom, tom]))
@@ -155,7 +184,7 @@ def test_prompts_read_subjects_by_name(base):
 
 def test_little_memory_trains_the_same_subject(base, monkeypatch):
     expected = probe(*train(base)[:2])
-    library.SUBJECTS.locate(library.SUBJECTS.names()[0]).unlink()
+    SUBJECTS.locate(SUBJECTS.names()[0]).unlink()
     load, partial = comfy.model_management.LoadedModel.model_load, []
 
     def starved(entry, *_, **__):  # as on a small card; the manager never limits a CPU
@@ -187,7 +216,7 @@ def test_wrong_inputs_are_refused_by_name(base, steps_run, tmp_path):
             train(base, **inputs)
     assert not steps_run
 
-    (name,) = library.SUBJECTS.names()
+    (name,) = SUBJECTS.names()
     with pytest.raises(ModelFileError, match=r"trained on SDXL, but this model is SD1\.5"):
         LoadSubject.execute(model=build_model("sd15"), clip=build_clip("sd15"), subject=name)
     with pytest.raises(ModelFileError, match="different network"):
@@ -210,7 +239,7 @@ def test_any_form_of_mask_trains_the_same_subject(base):
         *_, portrait, mask, _ = train(base, **inputs)
         assert portrait.shape == (1, 64, 64, 3)
         assert (portrait[mask == 0] > 0.99).all()
-    assert len(library.SUBJECTS.names()) == 1
+    assert len(SUBJECTS.names()) == 1
 
 
 def test_a_photo_with_a_busy_backdrop_is_learned_whole(base):

@@ -18,6 +18,7 @@ from networks import (
     reference_text_encoder,
     reference_unet,
     relative_error,
+    with_saved_bytes,
 )
 
 FRAME, CROP = Extent(256, 192), Bounds(32, 16, 160, 112)
@@ -27,7 +28,7 @@ def ours(model, clip, recipe="default", budget=None):
     with torch.inference_mode():
         network = SubjectLoss(model, clip, family_of(model, "test"), "dog", RECIPES[recipe])
     if budget is not None:
-        assert recompute_to_fit(network.denoiser.parts(12 * 16), budget)
+        assert recompute_to_fit(network.denoiser.unet_segments(12 * 16), budget)
     network.prepare(torch.device("cpu"), seed=0)
     generator = torch.Generator().manual_seed(2)
     for weight in (
@@ -134,23 +135,12 @@ def test_tokens_start_from_the_noun():
 def test_the_memory_plan_is_what_autograd_keeps(share):
     model = build_model(depths=(0, 2, 10))
     network, _, _ = ours(model, build_clip())
-    parts = list(network.denoiser.parts(32 * 32))
-    whole = sum(part.kept + part.optional for part in parts)
-    planned = whole - sum(part.optional for part in recompute_to_fit(parts, share * whole))
-    weights, kept = {weight.untyped_storage().data_ptr() for weight in network.parameters()}, {}
-
-    def count(tensor):
-        storage = tensor.untyped_storage()
-        if storage.data_ptr() not in weights:
-            kept[storage.data_ptr()] = storage.nbytes()
-        return tensor
-
-    context = torch.zeros(
-        1, 77, network.denoiser.unet.middle_block[1].transformer_blocks[0].attn2.to_k.in_features
-    )
-    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        output = network.denoiser(
-            torch.zeros(1, 4, 32, 32), torch.ones(1), context, y=torch.zeros(1, 2816, requires_grad=True)
-        )
+    segments = list(network.denoiser.unet_segments(32 * 32))
+    whole = sum(segment.kept + segment.recomputable for segment in segments)
+    planned = whole - sum(segment.recomputable for segment in recompute_to_fit(segments, share * whole))
+    width = network.denoiser.unet.middle_block[1].transformer_blocks[0].attn2.to_k.in_features
+    inputs = (torch.zeros(1, 4, 32, 32), torch.ones(1), torch.zeros(1, 77, width))
+    vector = torch.zeros(1, 2816, requires_grad=True)
+    output, kept = with_saved_bytes(network, lambda: network.denoiser(*inputs, y=vector))
     assert output.requires_grad
-    assert sum(kept.values()) == pytest.approx(planned, rel=0.15)
+    assert kept == pytest.approx(planned, rel=0.15)

@@ -30,6 +30,8 @@ READERS |= dict.fromkeys((".safetensors", ".resume"), tensor_files.read)
 def job(request, base, monkeypatch):
     """Makes some files, and returns something true if it could."""
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    # A progress bar that fails to write keeps its lock, which every forked child shares.
+    monkeypatch.setattr("comfy.utils.PROGRESS_BAR_ENABLED", False)
     if request.param == "subject":
         return lambda: train(base, steps=1)[4]
     if request.param == "preview":
@@ -59,6 +61,7 @@ def in_a_child(prepare, job):
     code = 1
     try:
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+        signal.alarm(120)  # so that a deadlock fails the test
         prepare()
         with torch.inference_mode():
             job()

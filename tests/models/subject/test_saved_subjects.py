@@ -11,10 +11,10 @@ from comfy.model_patcher import ModelPatcher
 
 from magic_insert.common.errors import TrainingError
 from magic_insert.models.host.weights import fingerprint
-from magic_insert.models.subject import library, personalize
+from magic_insert.models.subject import personalize
 from magic_insert.models.subject.loss import SubjectLoss
-from magic_insert.models.subject.recipes import RECIPES, Recipe
-from magic_insert.models.subject.trained import Subject
+from magic_insert.models.subject.recipes import RECIPES, SubjectRecipe
+from magic_insert.models.subject.trained import SUBJECTS, Subject
 from magic_insert.models.training import loop
 from magic_insert.nodes.subject import LoadSubject
 from magic_insert.tools.comfyui import PACK
@@ -80,15 +80,15 @@ def test_a_subject_is_found_again_until_something_changes(base, steps_run):
 def test_snapshots_are_shorter_trainings(base, steps_run, monkeypatch, tmp_path):
     monkeypatch.setattr(personalize, "SNAPSHOT_EVERY", 2)
     short = probe(*train(base, steps=2)[:2])
-    for name in library.SUBJECTS.names():
-        library.SUBJECTS.locate(name).unlink()
+    for name in SUBJECTS.names():
+        SUBJECTS.locate(name).unlink()
     train(base, steps=5)
-    assert [name.split("-")[-1] for name in library.SUBJECTS.names()] == [
+    assert [name.split("-")[-1] for name in SUBJECTS.names()] == [
         "5.safetensors",
         "2.safetensors",
         "4.safetensors",
     ]
-    assert torch.equal(probe(*LoadSubject.execute(**base, subject=library.SUBJECTS.names()[1]).args), short)
+    assert torch.equal(probe(*LoadSubject.execute(**base, subject=SUBJECTS.names()[1]).args), short)
     steps_run.clear()
     assert torch.equal(probe(*train(base, steps=2)[:2]), short)
     assert not steps_run
@@ -102,7 +102,7 @@ def test_cancel_frees_everything_and_resumes_to_the_same_weights(
     before = probe(base["model"], base["clip"])
     train(base, steps=5)
     whole = saved()
-    library.SUBJECTS.locate(library.SUBJECTS.names()[0]).unlink()
+    SUBJECTS.locate(SUBJECTS.names()[0]).unlink()
 
     weights, prepare = [], SubjectLoss.prepare
 
@@ -133,7 +133,7 @@ def test_cancel_frees_everything_and_resumes_to_the_same_weights(
 
 def test_a_killed_run_resumes_from_its_last_checkpoint(base, steps_run, monkeypatch):
     expected = probe(*train(base, steps=4)[:2])
-    library.SUBJECTS.locate(library.SUBJECTS.names()[0]).unlink()
+    SUBJECTS.locate(SUBJECTS.names()[0]).unlink()
     step = loop.Trainer._step
 
     def killed_in_the_third(self, loss):
@@ -178,7 +178,7 @@ def test_names_stay_in_the_folder_and_overwrite_nothing(base, tmp_path):
     assert all(
         path.count("/") == 1 and len(path) < 90 and not set(path) & set('\\<>:"|?* ') for path in stored
     )
-    assert sorted(saved(name).record.name for name in library.SUBJECTS.names()) == sorted(
+    assert sorted(saved(name).record.name for name in SUBJECTS.names()) == sorted(
         name or "subject" for name in names
     )
 
@@ -188,11 +188,11 @@ def test_stock_loaders_and_diffusers_give_the_same_output(family, base, tmp_path
     import nodes
     from diffusers import StableDiffusionPipeline, StableDiffusionXLPipeline
 
-    monkeypatch.setitem(RECIPES, "default", Recipe(steps=3, learning_rate=1e-2, weight_decay=0))
+    monkeypatch.setitem(RECIPES, "default", SubjectRecipe(steps=3, learning_rate=1e-2, weight_decay=0))
     model, clip = build_model(family), build_clip(family)
     reference = reference_unet(model)
     ours = train(base, model=model, clip=clip, name="猫 1")[:2]
-    (name,) = library.SUBJECTS.names()
+    (name,) = SUBJECTS.names()
     expected = probe(*ours)
     assert torch.equal(probe(*LoadSubject.execute(model=model, clip=clip, subject=name).args), expected)
 
@@ -203,7 +203,7 @@ def test_stock_loaders_and_diffusers_give_the_same_output(family, base, tmp_path
     assert torch.equal(probe(*stock, f"a embedding:subjects/{name}"), expected)
 
     pipeline = StableDiffusionXLPipeline if family == "sdxl" else StableDiffusionPipeline
-    state, alphas = pipeline.lora_state_dict(library.SUBJECTS.locate(name), unet_config=reference.config)
+    state, alphas = pipeline.lora_state_dict(SUBJECTS.locate(name), unet_config=reference.config)
     pipeline.load_lora_into_unet(state, alphas, reference)
     ((context, extras),) = encode(ours[1], "a <subject>")
     noisy, sigma = torch.randn(1, 4, 8, 8), model.model.model_sampling.sigmas[500]
