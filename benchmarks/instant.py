@@ -8,26 +8,27 @@ from statistics import median
 
 from ..commands.workflows import Prompt, api_workflow, inputs_of
 from ..compositing.filters import resize
-from ..compositing.geometry import Extent
+from ..compositing.geometry import Extent, Placement
 from ..compositing.images import to_pil
 from ..tools.live_server import Server, serve
 from .common import listed, load, machine, parser_with_data, resident_gigabytes
 
-SUBJECT_HEIGHT = 460  # pixels, in a scene of any size
+TIMEOUT_SECONDS = 120
 
 
-def timed(server: Server, prompt: Prompt, patience: int) -> tuple[float, float]:
-    """Seconds by the server's own clock, and its peak memory over `patience` tenths of a second."""
+def timed(server: Server, prompt: Prompt) -> tuple[float, float]:
+    """Seconds by the server's own clock, and its peak memory."""
+    finished, deadline = server.log.count("Prompt executed"), time.monotonic() + TIMEOUT_SECONDS
     queued, peak = server.queue(prompt), 0.0
-    # Asking the server whether it has finished would take one of its two cores.
-    for _ in range(patience):
-        time.sleep(0.1)
+    # From its log, since asking the server whether it has finished would take one of its cores.
+    while server.log.count("Prompt executed") == finished and time.monotonic() < deadline:
+        time.sleep(0.05)
         peak = max(peak, resident_gigabytes(server.process.pid))
     stamps = {event: data["timestamp"] for event, data in server.wait(queued)["status"]["messages"]}
     return (stamps["execution_success"] - stamps["execution_start"]) / 1000, peak
 
 
-def shown(prompt: Prompt, *titles: str) -> Prompt:
+def without_saving(prompt: Prompt, *titles: str) -> Prompt:
     """The prompt with its saving replaced by asking these nodes' pictures for their size."""
     result = {key: node for key, node in prompt.items() if "Save" not in node["class_type"]}
     for key, node in prompt.items():
@@ -38,8 +39,12 @@ def shown(prompt: Prompt, *titles: str) -> Prompt:
 
 
 def main() -> None:
-    data = parser_with_data(__doc__).parse_args().data
-    subjects, scene = listed(data / "subjects"), load(listed(data / "scenes")[0])
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--size", type=float, default=Placement().size, help="as in Deshadow Paste")
+    parser.add_argument("--limit", type=int, help="time only this many subjects")
+    arguments = parser.parse_args()
+    data = arguments.data
+    subjects, scene = listed(data / "subjects")[: arguments.limit], load(listed(data / "scenes")[0])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as base, serve(Path(base)) as server:
         version = server.request("/system_stats")["system"]["comfyui_version"]
         start = re.findall(r"([\d.]+) seconds.*magic-insert", server.log)[0]
@@ -48,7 +53,7 @@ def main() -> None:
             "| Scene | New subject, s: median (worst) | Moved, s: median (worst) | Added memory, GB |"
             "\n|---|---|---|---|"
         )
-        for extent, patience in ((Extent(1024, 1024), 11), (Extent(7680, 4320), 20)):
+        for extent in (Extent(1024, 1024), Extent(7680, 4320)):
             prompt = api_workflow("instant")
             to_pil(resize(scene, extent)).save(server.base / "input" / f"{extent}.jpg")
             inputs_of(prompt, "Scene")["image"] = f"{extent}.jpg"
@@ -57,11 +62,11 @@ def main() -> None:
             added = []
             for subject in subjects:
                 inputs_of(prompt, "Subject")["image"] = server.add_input(subject, f"{extent} {subject.name}")
-                timed(server, shown(prompt, "Subject", "Scene"), 8)  # reading the files is core's work
+                timed(server, without_saving(prompt, "Subject", "Scene"))  # reading the files is core's work
                 before = resident_gigabytes(server.process.pid)
                 for x, times in ((0.4, new), (0.6, moved)):
-                    inputs_of(prompt, "Deshadow Paste").update(x=x, size=SUBJECT_HEIGHT / extent.height)
-                    seconds, peak = timed(server, shown(prompt, "Cast Shadow"), patience)
+                    inputs_of(prompt, "Deshadow Paste").update(x=x, size=arguments.size)
+                    seconds, peak = timed(server, without_saving(prompt, "Cast Shadow"))
                     times.append(seconds)
                     added.append(peak - before)
                     before = resident_gigabytes(server.process.pid)

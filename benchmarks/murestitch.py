@@ -3,8 +3,11 @@
 import argparse
 import json
 import tempfile
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -13,18 +16,22 @@ from ..common.picture_files import pictures_in
 from ..tools import seeded
 from ..tools.comfyui import PACK
 from .common import MURECOM_CAR, load, machine
-from .workers import DEVICE, DTYPE, StepClock, in_worker, now, start_host
+from .workers import DEVICE, DTYPE, StepClock, in_worker, now, start_host, training_row
 
-TIMED = 5 if DEVICE == "cpu" else 50
+# Ours warm up for a step, time some with references, and time a last one without, which is quicker.
+TIMED = 2 if DEVICE == "cpu" else 12
 SAMPLING_STEPS = 4 if DEVICE == "cpu" else 50
-OURS, THEIRS = "MureStitch Finetune, lora", "The authors' recipe"
+PHOTOS, WHOLE_RUN = 5, 750
+OURS = {f"MureStitch Finetune, {recipe}": recipe for recipe in ("paper", "lora")}
+THEIRS = "The authors' recipe"
+SAMPLERS = ("MureStitch Multi-Ref", "diffusers")
 
 
 def node_inputs(arguments: argparse.Namespace) -> dict[str, list[Any]]:
     from ..models.murestitch import inference
 
     loaded = inference.load(seeded.write_objectstitch(arguments.models), None)
-    photos = pictures_in(arguments.data / "fg1")
+    photos = pictures_in(arguments.data / "fg1")[:PHOTOS]
     return {name: [each] for name, each in zip(("model", "vae", "encoder"), loaded, strict=True)} | {
         "references": [load(photo.picture).movedim(0, -1)[None] for photo in photos],
         "reference_masks": [load(photo.mask)[:1] for photo in photos if photo.mask],
@@ -49,46 +56,74 @@ def peer_networks() -> tuple[Any, Any, Any]:
     adaptor = nn.Sequential(*layers, nn.LayerNorm(1024), nn.Linear(1024, 768)).to(DEVICE).eval()
 
     def tokens() -> Tensor:
-        return adaptor(clip(torch.rand(5, 3, 224, 224, device=DEVICE)).last_hidden_state).flatten(0, 1)[None]
+        return adaptor(clip(torch.rand(PHOTOS, 3, 224, 224, device=DEVICE)).last_hidden_state).flatten(0, 1)[
+            None
+        ]
 
     return unet, vae, tokens
 
 
-def training(name: str, arguments: argparse.Namespace) -> dict[str, float]:
-    if name == OURS:
-        from ..models.murestitch.finetune import RECIPES, step_of
-        from ..nodes.murestitch import MureStitchFinetune
+@torch.inference_mode()
+def our_training(recipe: str, arguments: argparse.Namespace) -> dict[str, float]:
+    """A short run through the node. Its encoding is scaled up to what a whole run would encode."""
+    from ..models.murestitch import finetune
+    from ..nodes.murestitch import MureStitchFinetune
 
-        def dropped(seed: int) -> int:
-            return sum(not step_of(step, 5, RECIPES["lora"], seed).views for step in range(1, TIMED + 1))
+    def schedule(steps: int, seed: int) -> list[finetune.Step]:
+        return [finetune.step_of(step, PHOTOS, finetune.RECIPES[recipe], seed) for step in range(steps)]
 
-        # A fifth of the timed steps drop the condition, as in a long run. Those steps are quicker.
-        settings = {
-            "recipe": ["lora"],
-            "steps": [TIMED + 1],
-            "seed": [next(s for s in range(99) if dropped(s) == TIMED // 5)],
-        }
-        with torch.inference_mode():
-            inputs, clock = node_inputs(arguments), StepClock()
-            MureStitchFinetune.execute(**inputs, **settings)
-    else:
-        unet, vae, tokens = peer_networks()
-        unet.train().enable_gradient_checkpointing()  # as their configuration has it
-        optimizer, clock = torch.optim.AdamW(unet.parameters(), 1e-5), StepClock()
-        for _ in range(3 if DEVICE == "cpu" else TIMED + 1):
-            with torch.no_grad():
-                pictures = torch.rand(2, 1, 3, 512, 512, device=DEVICE)
-                (clean, erased), context = (
-                    (vae.encode(each).latent_dist.sample() for each in pictures),
-                    tokens(),
-                )
-            noise = torch.randn_like(clean)
-            x = torch.cat([clean + noise, erased, torch.ones_like(clean[:, :1])], 1)
-            nn.functional.mse_loss(unet(x, 500, context).sample, noise).backward()
-            optimizer.step()
-            optimizer.zero_grad()
+    steps, pattern = TIMED + 2, [True] * (TIMED + 1) + [False]
+    seed = next(seed for seed in count() if [bool(step.views) for step in schedule(steps, seed)] == pattern)
+    encoding: list[float] = []  # seconds for the views, then for the targets
+
+    def clocked(encode: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(*given: Any) -> Any:
+            start, result = now(), encode(*given)
+            encoding.append(now() - start)
+            return result
+
+        return timed
+
+    settings = {"recipe": [recipe], "steps": [steps], "seed": [seed], "resolution": [arguments.resolution]}
+    inputs, clock = node_inputs(arguments), StepClock()
+    views, targets = clocked(finetune.encode_views), clocked(finetune.encode_targets)
+    with patch.multiple(finetune, encode_views=views, encode_targets=targets):
+        MureStitchFinetune.execute(**inputs, **settings)
+    with_references, without = float(clock.seconds()[1:-1].mean()), float(clock.seconds()[-1])
+    setup = clock.elapsed() - (TIMED + 1) * with_references - without
+    short, whole = (finetune.to_encode(schedule(n, seed)) for n in (steps, WHOLE_RUN))
+    for seconds, some, every in zip(encoding, short, whole, strict=True):
+        setup += seconds * (len(every) / len(some) - 1)
+    step = (1 - finetune.DROPOUT) * with_references + finetune.DROPOUT * without
+    return {"step": step, "setup": setup, "memory": clock.gigabytes()}
+
+
+def their_training(arguments: argparse.Namespace) -> dict[str, float]:
+    """The whole UNet, with the references and the photo encoded at each step."""
+    unet, vae, tokens = peer_networks()
+    unet.train().enable_gradient_checkpointing()  # as their configuration has it
+    optimizer, clock = torch.optim.AdamW(unet.parameters(), 1e-5, fused=True), StepClock()
+    for _ in range(TIMED + 1):
+        with torch.no_grad():
+            pictures = torch.rand(2, 1, 3, arguments.resolution, arguments.resolution, device=DEVICE)
+            clean, erased = (vae.encode(each).latent_dist.sample() for each in pictures)
+            context = tokens()
+        noise = torch.randn_like(clean)
+        x = torch.cat([clean + noise, erased, torch.ones_like(clean[:, :1])], 1)
+        # Their configuration is fp32. This gives them our arithmetic, and the optimiser above is ours too.
+        with torch.autocast(DEVICE, DTYPE, enabled=torch.float32 != DTYPE, cache_enabled=False):
+            output = unet(x, 500, context).sample
+        nn.functional.mse_loss(output.float(), noise).backward()
+        optimizer.step()
+        optimizer.zero_grad()
     step = float(clock.seconds()[1:].mean())
     return {"step": step, "setup": max(0, float(clock.seconds()[0]) - step), "memory": clock.gigabytes()}
+
+
+def measure(name: str, arguments: argparse.Namespace) -> dict[str, float]:
+    if name in OURS:
+        return our_training(OURS[name], arguments)
+    return their_training(arguments) if name == THEIRS else sampling(name, arguments)
 
 
 @torch.inference_mode()
@@ -128,23 +163,28 @@ def main() -> None:
     parser.add_argument(
         "--models", type=Path, default=PACK / ".cache" / "seeded-small", help="written if missing"
     )
+    parser.add_argument("--resolution", type=int, default=512, help="of training")
+    parser.add_argument("--only", choices=("training", "sampling"))
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    seeded.write_objectstitch(arguments.models)
     if name := arguments.worker:
         with tempfile.TemporaryDirectory() as base:
             start_host(base)
-            print("\n" + json.dumps((training if name in (OURS, THEIRS) else sampling)(name, arguments)))
+            print("\n" + json.dumps(measure(name, arguments)))
         return
-    print(f"{machine()}, {DTYPE}\n\n| Trainer | Seconds a step | Set-up, s | Peak GB |\n|---|---|---|---|")
-    for name in (OURS, THEIRS):
-        if found := in_worker(__spec__.name, name):
-            print(
-                f"| {name} | {found['step']:.2f} | {found['setup']:.0f} | {found['memory']:.1f} |", flush=True
-            )
-    print("\n| Sampler | Seconds a guided step | Encoding and decoding, s |\n|---|---|---|")
-    for name in ("MureStitch Multi-Ref", "diffusers"):
-        if found := in_worker(__spec__.name, name):
-            print(f"| {name} | {found['step']:.2f} | {found['rest']:.1f} |", flush=True)
+    print(f"{machine()}, {DTYPE}")
+    if arguments.only != "sampling":
+        print(f"\n| Trainer | Seconds a step | Set-up, s | {WHOLE_RUN} steps with set-up, s | Peak GB |")
+        print("|---|---|---|---|---|")
+        for name in (*OURS, THEIRS):
+            if found := in_worker(__spec__.name, name):
+                print(training_row(name, found, WHOLE_RUN), flush=True)
+    if arguments.only != "training":
+        print("\n| Sampler | Seconds a guided step | Encoding and decoding, s |\n|---|---|---|")
+        for name in SAMPLERS:
+            if found := in_worker(__spec__.name, name):
+                print(f"| {name} | {found['step']:.2f} | {found['rest']:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,49 +3,43 @@
 import argparse
 import json
 import tempfile
-from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
 from ..compositing.filters import resize
 from ..compositing.geometry import Extent
 from ..models.catalog import SDXL
+from ..models.subject.photos import Photo
 from ..models.subject.recipes import RECIPES
 from ..models.training.loop import step_generator
 from ..tools import seeded
 from ..tools.comfyui import PACK
 from . import training_peers as peers
 from .common import listed, load, machine, parser_with_data
-from .workers import DEVICE, DTYPE, StepClock, in_worker, now, start_host
+from .workers import DEVICE, DTYPE, StepClock, in_worker, start_host, training_row
 
-PEERS = {
-    "diffusers + peft": partial(peers.diffusers_peft, checkpointing=False),
-    "diffusers + peft, checkpointing": partial(peers.diffusers_peft, checkpointing=True),
-    "TrainLoraNode": partial(peers.comfyui_train_lora, checkpointing=False),
-    "TrainLoraNode, checkpointing": partial(peers.comfyui_train_lora, checkpointing=True),
-}
-OURS = {"Personalize Subject, default": "default", "Personalize Subject, fast": "fast"}
+PEERS = {"diffusers + peft": peers.diffusers_peft, "TrainLoraNode": peers.comfyui_train_lora}
+OURS = {f"Personalize Subject, {recipe}": recipe for recipe in ("paper", "default", "fast")}
 FULL_RUN = 500
+WARM_UP = 2  # steps; a CPU builds its kernels for each new size, and `fast` has two
+TIMED = 5 if DEVICE == "cpu" else 50
 
 
-def matrix_rate() -> float:
-    matrix = torch.randn(*[8192 if DEVICE == "cuda" else 2048] * 2, device=DEVICE).to(DTYPE)
-    times = []
-    for _ in range(6):
-        start = now()
-        matrix @ matrix
-        times.append(now() - start)
-    return 2 * len(matrix) ** 3 / min(times)
+def median_subject(folder: Path, resolution: int) -> tuple[Path, float]:
+    """The picture whose subject's box takes the median share of its frame, and that share."""
+    shares = []
+    for path in listed(folder):
+        frame, box = Photo.of(load(path), None, "auto").framing(resolution, subject_only=True)
+        shares.append((box.extent.area / frame.area, path))
+    share, path = sorted(shares)[len(shares) // 2]
+    return path, share
 
 
-def personalize_node(
-    checkpoint: Path, subjects: Tensor, resolution: int, recipe: str, seed: int
-) -> peers.Run:
+def personalize_node(checkpoint: Path, picture: Tensor, resolution: int, recipe: str, seed: int) -> peers.Run:
     import comfy.sd
 
     from ..nodes.subject import PersonalizeSubject
@@ -55,68 +49,40 @@ def personalize_node(
 
     def run(steps: int) -> None:
         with torch.inference_mode():
-            inputs = {"model": model, "clip": clip, "vae": vae, "image": subjects.movedim(1, -1)}
+            inputs = {"model": model, "clip": clip, "vae": vae, "image": picture.movedim(0, -1)[None]}
             PersonalizeSubject.execute(**inputs, recipe=recipe, steps=steps, resolution=resolution, seed=seed)
 
     return run
 
 
-def typical_seed(recipe: str, steps: range) -> int:
-    """A seed that puts the recipe's own share of these few steps at half size, as a long run would."""
+def typical_seed(recipe: str) -> int:
+    """A seed that warms up at each size, and times the recipe's own share of steps at half size."""
     start = RECIPES[recipe].half_size_from
+    if start == 1:
+        return 0
 
-    def share(seed: int) -> float:
-        levels = torch.stack(
-            [torch.randint(1000, (), generator=step_generator(seed, step)) for step in steps]
-        )
-        return float((levels >= start * 1000).float().mean())
+    def is_typical(seed: int) -> bool:
+        generators = (step_generator(seed, step) for step in range(WARM_UP + TIMED))
+        half = [int(torch.randint(1000, (), generator=each)) >= start * 1000 for each in generators]
+        return len(set(half[:WARM_UP])) == 2 and sum(half[WARM_UP:]) == round((1 - start) * TIMED)
 
-    return min(range(50), key=lambda seed: abs(share(seed) - (1 - start)))
-
-
-def flop_counter() -> FlopCounterMode:
-    aten = torch.ops.aten  # torch counts attention only on a GPU
-    attention = {
-        aten._scaled_dot_product_flash_attention_for_cpu: lambda *shapes, **_: sdpa_flop_count(*shapes[:3]),
-        aten._scaled_dot_product_flash_attention_for_cpu_backward: lambda *shapes, **_: (
-            sdpa_backward_flop_count(*shapes[:4])
-        ),
-    }
-    return FlopCounterMode(display=False, custom_mapping=attention)
+    return next(filter(is_typical, count()))
 
 
 def measure(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
-    """One trainer, in this process. Ours takes a step on each subject in turn, since their boxes differ."""
+    """One trainer, in this process."""
     checkpoint = arguments.models / SDXL.folder / SDXL.name
-    subjects = torch.stack([load(path) for path in listed(arguments.data / "subjects")])
+    picture = load(median_subject(arguments.data / "subjects", arguments.resolution)[0])
     if name in OURS:
-        warm_up, timed = (len(subjects) if torch.bfloat16 == DTYPE else 2), arguments.rounds * len(subjects)
-        seed = typical_seed(OURS[name], range(warm_up, warm_up + timed))
-        run = personalize_node(checkpoint, subjects, arguments.resolution, OURS[name], seed)
+        seed = typical_seed(OURS[name])
+        run = personalize_node(checkpoint, picture, arguments.resolution, OURS[name], seed)
     else:
-        run = PEERS[name](
-            checkpoint, resize(subjects[0, :3], Extent(*[arguments.resolution] * 2)), DTYPE, DEVICE
-        )
-        warm_up, timed = 1, 2 if DEVICE == "cpu" else 30
-
-    clock, counter = StepClock(), flop_counter()
-    marks = clock.marks
-
-    def after_step(*_: Any) -> None:
-        if name in OURS and len(marks) == 2:  # arithmetic is counted in the second step, which is not timed
-            counter.__enter__()
-        elif name in OURS and len(marks) == 3:
-            counter.__exit__(None, None, None)
-
-    register_optimizer_step_post_hook(after_step)
-    run(warm_up + timed)
-    finish, seconds = now() - marks[-1], clock.seconds()
-    step = float(seconds[warm_up:].mean())
-    result = {"step": step, "setup": max(0, float(seconds[0]) - step) + finish}
-    if name in OURS and OURS[name] == "default":
-        same_subject_again = float(seconds[1 + len(subjects)])
-        result["rate"] = counter.get_total_flops() / same_subject_again
-    return result | {"memory": clock.gigabytes()}
+        square = resize(picture[:3], Extent(arguments.resolution, arguments.resolution))
+        run = PEERS[name](checkpoint, square, DTYPE, DEVICE, arguments.checkpointing)
+    clock = StepClock()
+    run(WARM_UP + TIMED)
+    step = float(clock.seconds()[WARM_UP:].mean())
+    return {"step": step, "setup": clock.elapsed() - (WARM_UP + TIMED) * step, "memory": clock.gigabytes()}
 
 
 def main() -> None:
@@ -125,9 +91,7 @@ def main() -> None:
         "--models", type=Path, default=PACK / ".cache" / "seeded-full", help="written if missing"
     )
     parser.add_argument("--resolution", type=int, default=1024 if DEVICE == "cuda" else 512)
-    parser.add_argument(
-        "--rounds", type=int, default=4 if DEVICE == "cuda" else 1, help="timed passes over the subjects"
-    )
+    parser.add_argument("--checkpointing", action="store_true", help="for the peers, on a small device")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as base:
@@ -137,25 +101,15 @@ def main() -> None:
             return
         seeded.write_models(arguments.models, "full", checkpoint_only=True)
 
-    rate = matrix_rate()
-    print(f"{machine()}, {DTYPE}, {arguments.resolution} px, matrix rate {rate / 1e9:.0f} GFLOP/s\n")
+    path, share = median_subject(arguments.data / "subjects", arguments.resolution)
     print(
-        f"| Trainer | Seconds a step | Set-up, s | {FULL_RUN} steps with set-up, s "
-        "| Peak GB | Share of matrix rate |"
+        f"{machine()}, {DTYPE}, {arguments.resolution} px. {path.name}: its box is {share:.0%} of the frame."
     )
-    print("|---|---|---|---|---|---|")
+    print(f"\n| Trainer | Seconds a step | Set-up, s | {FULL_RUN} steps with set-up, s | Peak GB |")
+    print("|---|---|---|---|---|")
     for name in (*OURS, *PEERS):
-        if not (found := in_worker(__spec__.name, name)):
-            continue
-        total, share = (
-            found["setup"] + FULL_RUN * found["step"],
-            f"{found['rate'] / rate:.0%}" if "rate" in found else "",
-        )
-        print(
-            f"| {name} | {found['step']:.2f} | {found['setup']:.0f} | {total:.0f} "
-            f"| {found['memory']:.1f} | {share} |",
-            flush=True,
-        )
+        if found := in_worker(__spec__.name, name):
+            print(training_row(name, found, FULL_RUN), flush=True)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,9 @@ def start_host(base: str) -> None:
     import_comfyui(
         *["--cpu"] * (DEVICE == "cpu"), precision, "--use-pytorch-cross-attention", "--base-directory", base
     )
+    from ..models.training import loop
+
+    loop.CHECKPOINT_SECONDS = sys.maxsize  # no peer writes checkpoints here, so neither do we
 
 
 class StepClock:
@@ -42,6 +45,9 @@ class StepClock:
     def seconds(self) -> torch.Tensor:
         return torch.tensor(self.marks, dtype=torch.float64).diff()
 
+    def elapsed(self) -> float:
+        return now() - self.marks[0]
+
     def gigabytes(self) -> float:
         return torch.cuda.max_memory_allocated() / 1e9 if DEVICE == "cuda" else self._peak
 
@@ -50,6 +56,11 @@ class StepClock:
             if len(self.marks) > 1:
                 self._peak = max(self._peak, resident_gigabytes())
             time.sleep(0.1)
+
+
+def training_row(name: str, found: dict[str, float], steps: int) -> str:
+    step, setup = found["step"], found["setup"]
+    return f"| {name} | {step:.2f} | {setup:.0f} | {setup + steps * step:.0f} | {found['memory']:.1f} |"
 
 
 def in_worker(module: str, name: str) -> dict[str, Any] | None:
