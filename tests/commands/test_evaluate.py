@@ -62,7 +62,9 @@ def test_subjectplop_resumes_and_keeps_names_as_text(server, tmp_path):
     assert "2 cases failed" in text
     rows = rows_in(output)
     assert [(row["subject"], row["scene"]) for row in rows[:2]] == [("'=1+1 & 猫", "a"), ("'=1+1 & 猫", "b")]
-    assert 0.7 < float(rows[0]["Scene untouched"]) < 0.97
+    untouched = (pixels(first) == pixels(data / "backgrounds/a.png")).all(-1).mean()
+    assert float(rows[0]["Scene untouched"]) == pytest.approx(untouched, abs=1e-4)
+    assert 0.5 < untouched < 0.97
     assert rows[0]["Subject DINO (facebook/dino-vits16)"] == "missing"
     assert "No subject was found" in rows[2]["error"]
     page = (output / "index.html").read_text("utf-8")

@@ -141,19 +141,19 @@ def test_augmentations_and_dropout_are_the_papers():
 def test_a_view_is_jittered_turned_and_warped_by_its_own_seed_alone():
     rgba = torch.ones(4, 64, 64)
     rgba[:3] = 0.5
-    rgba[:3, 30:34, :20] = rgba[:3, 30:34, 44:] = 0  # a level line, broken in the middle
+    rgba[:3, 30:34] = 0  # a level line
     reference, state = Reference(rgba[:3], Bounds(0, 0, 64, 64), rgba, ""), torch.get_rng_state()
     views = torch.stack([reference.augmented(random.Random(seed))[0] for seed in range(100)])
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.equal(reference.augmented(random.Random(7))[0], views[7])
-    grey = views[:, 112, 112]
+    grey = views[:, 62:162, 112].median(1).values
     assert (float(grey.min()), float(grey.max())) == pytest.approx((0.35, 0.65), abs=0.02)
-    line = views[:, 70:154, [48, 176]] < 0.6 * grey[:, None, None]
-    rows = (line * torch.arange(84.0)[:, None]).sum(1) / line.sum(1)
+    line = views[:, 62:162, [48, 176]] < 0.6 * grey[:, None, None]
+    rows = (line * torch.arange(100.0)[:, None]).sum(1) / line.sum(1)
     angles = torch.atan(rows.diff()[:, 0] / 128).rad2deg()
     assert (float(angles.quantile(0.1)), float(angles.quantile(0.9))) == pytest.approx((-16, 16), abs=3)
     # A turn keeps the middle of the line in the middle of the picture, and a change of perspective moves it.
-    assert 25 < ((rows.mean(1) - 41.5).abs() > 0.5).sum() < 60
+    assert 25 < ((rows.mean(1) - 49.5).abs() > 0.5).sum() < 60
 
 
 @pytest.mark.parametrize("recipe", ["lora", "paper"])
