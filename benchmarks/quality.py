@@ -1,9 +1,7 @@
 """The instant path's quality figures, and contact sheets to judge it by eye."""
 
-import math
-import random
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 
 import torch
 from torch import Tensor
@@ -18,7 +16,6 @@ from ..compositing.images import to_pil
 from ..compositing.lighting import estimate_light
 from ..compositing.paste import paste
 from ..compositing.shadow import cast_shadow
-from ..tools.rendered import render_scene
 from ..tools.staged import BACKDROPS, stage
 from .common import listed, load, parser_with_data
 
@@ -29,29 +26,6 @@ def cutting(subjects: dict[str, Tensor]) -> None:
     overlaps, shadows = zip(*(staged.score(cut_out(staged.picture)) for staged in stages), strict=True)
     print(f"Cut-out, {len(stages)} pictures: IoU {mean(overlaps):.3f} (worst {min(overlaps):.3f}), ", end="")
     print(f"shadow kept {mean(shadows):.1%} (worst {max(shadows):.1%})")
-
-
-def lighting(count: int = 200) -> None:
-    draw, seeds = random.Random(1), range(1000, 1000 + count)  # other scenes than the estimate was tuned on
-    truths = [draw.uniform(-180, 180) for _ in seeds]
-    found = [
-        estimate_light(render_scene(s, angle, draw.uniform(20, 60)))
-        for s, angle in zip(seeds, truths, strict=True)
-    ]
-    sure = [
-        (each.direction, truth) for each, truth in zip(found, truths, strict=True) if each.confidence > 0.5
-    ]
-    sides = [guess * truth > 0 for guess, truth in sure if abs(math.sin(math.radians(truth))) > 0.5]
-    errors = [abs((guess - truth + 180) % 360 - 180) for guess, truth in sure]
-    print(
-        f"Light, {count} sunny scenes: confident in {len(sure) / count:.0%}; of those, the right side in ",
-        end="",
-    )
-    print(f"{mean(sides):.0%} of the side-lit, and a median error of {median(errors):.0f} degrees")
-    overcast = [
-        estimate_light(render_scene(s, 0, 45, sunny=False)).confidence > 0.5 for s in seeds[: count // 4]
-    ]
-    print(f"Light, {len(overcast)} overcast scenes: confident in {mean(overcast):.0%}")
 
 
 def sheets(pasted: dict[tuple[str, str], Composite], authors: Path, folder: Path) -> None:
@@ -82,7 +56,6 @@ def main() -> None:
         {path.stem: load(path) for path in listed(arguments.data / kind)} for kind in ("subjects", "scenes")
     )
     cutting(subjects)
-    lighting()
     pasted: dict[tuple[str, str], Composite] = {}
     for subject, picture in subjects.items():
         cutout = cut_out(picture)

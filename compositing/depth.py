@@ -6,6 +6,7 @@ for the row of the picture where the ground has that value: the row that a thing
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ BUMPS = 4  # times that spread covers nearly all of a ground that slopes evenly 
 MARGIN = 0.015  # of the scene's height: a thing that stands so little before the feet is beside them
 NO_GROUND_MARGIN = 0.035  # of the map's range, where it shows no ground to measure by
 EDGE = 1.4  # a thing hides fully at this many margins
+UPRIGHT = (0.7, 0.3)  # of the ground's slope at the feet: what slopes less is a wall or a riser
 LEVELS = 255  # a map that was saved as a picture cannot tell apart less than one of these
 
 
@@ -35,6 +37,7 @@ class Depth:
     ground: Tensor  # (rows,): the ground's nearness from top to bottom, never falling
     margin: Tensor  # (rows,): how much nearer than that a thing must be, to be more than the ground
     feet: int  # the subject's row in those two
+    level: float  # the least change that the map can hold
 
     @staticmethod
     def of(picture: Tensor, figure: Bounds, scene: Extent) -> Depth | None:
@@ -60,10 +63,10 @@ class Depth:
         slope = torch.maximum(ground - nearby[:, 0], nearby[:, -1] - ground) / reach
         margin = slope * MARGIN * rows + (BUMPS * bumps).clamp(max=NO_GROUND_MARGIN * span)
         steps = picture[:, :: max(1, picture.shape[1] // 32), :: max(1, picture.shape[2] // 32)] * LEVELS
-        if (steps - steps.round()).abs().max() < 1e-3:
-            margin = margin.clamp(min=1 / LEVELS)
+        level = 1 / LEVELS if (steps - steps.round()).abs().max() < 1e-3 else 0.0
+        margin = margin.clamp(min=level)
         margin = torch.where(slope > span * 1e-6, margin, NO_GROUND_MARGIN * span)
-        return Depth(scene, picture, sign, ground, margin, feet)
+        return Depth(scene, picture, sign, ground, margin, feet, level)
 
     def hides(self, bounds: Bounds) -> Tensor:
         """1 on what is nearer than the feet, and is not the ground before them, which takes the shadow."""
@@ -76,15 +79,28 @@ class Depth:
 
     def standing_rows(self, x: Tensor, y: Tensor) -> Tensor:
         """The row of the ground beneath each point of the scene: its own on the ground, lower on a wall."""
-        near, ground = self._nearness(x, y)[0], self._by_row(self.ground, y)
-        margin = self._by_row(self.margin, y)
-        # Where several rows have one value they are a wall, which stands on the lowest of them.
-        rising = self.ground.double() - 1e-9 * torch.arange(len(self.ground)).flip(0)
-        rows = (np.arange(len(self.ground)) + 0.5) * self.scene.height / len(self.ground)
-        found = torch.from_numpy(np.interp(near + self.margin[self.feet] / 8, rising, rows)).float()
-        wall = self._by_row(self.ground, y + MARGIN * self.scene.height) - ground < self.margin[self.feet] / 8
-        raised = torch.where(wall & (y < rows[self.feet]), 1, ramp(near - ground, margin / 2, margin))
-        return y + (found - y).clamp(min=0) * raised
+        near, ground, margin = (
+            self._nearness(x, y)[0],
+            self._by_row(self.ground, y),
+            self._by_row(self.margin, y),
+        )
+        climbed = self._climbed()
+        rows = (torch.arange(len(climbed)) + 0.5) * (self.scene.height / len(climbed)) + climbed
+        own = y + self._by_row(climbed, y)
+        found = torch.from_numpy(np.interp(near, self.ground, rows)).float()
+        return own + (found - own).clamp(min=0) * ramp(near - ground, margin / 2, margin)
+
+    def _climbed(self) -> Tensor:
+        """For each row behind the feet, how many of the scene's rows on the way go up walls and steps."""
+        reach = len(self.ground) // 16 + 1
+        usual = float(_around(self.ground, reach)[self.feet].diff()[reach:].mean())
+        if usual <= 0:
+            return torch.zeros_like(self.ground)
+        # The slope is measured over enough rows to pass one level of a saved map.
+        reach = min(math.ceil(self.level / usual) + 1, reach)
+        slope = _around(self.ground, reach).diff().mean(1)
+        upright = ramp(slope / usual, *UPRIGHT) * (torch.arange(len(slope)) < self.feet)
+        return (upright.flip(0).cumsum(0).flip(0) - upright / 2) * (self.scene.height / len(slope))
 
     def _nearness(self, x: Tensor, y: Tensor) -> Tensor:
         width, height = Extent.of(self.picture)

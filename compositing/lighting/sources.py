@@ -10,7 +10,8 @@ from ..geometry import Extent
 
 ABOVE = 0.65  # of the height; lower down, a bright patch is lit ground
 SPOT = 2.0  # the blur, in pixels of the small copy, that a glint does not survive
-STANDS_OUT = (0.22, 0.45)  # above the picture's upper middle tone: a pale wall, and a window
+STANDS_OUT = (0.2, 0.4)  # above the picture's upper middle tone: a pale wall, and a window
+CLIPS = (0.72, 0.9)  # its strongest channel: a lamp reaches the top of the range, and white paint does not
 CORE = 0.6  # a source is what is this share of the way from that tone to the brightest
 OPEN_SKY = (0.12, 0.3)  # the share of the top edge that is as bright, in a room and under the sky
 SIDEWAYS = 75  # degrees for a source at the picture's edge, which is on a side wall more often than not
@@ -22,12 +23,16 @@ CLEAR = (0.08, 0.25)  # the share of the top that is blue, from a gap in the clo
 
 def bright_source(small: Tensor) -> tuple[float, float]:
     """The direction of a window, a doorway or a glow, and how much it stands out, from 0 to 1."""
-    grey = blur((luma(small) + small.amax(0)) / 2, SPOT)[0, : math.ceil(ABOVE * small.shape[1])]
+    grey, strongest = blur(torch.stack([luma(small)[0], small.amax(0)]), SPOT)[
+        :, : math.ceil(ABOVE * small.shape[1])
+    ]
     usual, peak = grey.quantile(2 / 3), grey.max()
     source = ramp(grey, torch.lerp(usual, peak, CORE), peak + 1e-3)
     side = (source * torch.linspace(-1, 1, grey.shape[1])).sum() / source.sum().clamp(min=1e-6)
     sky = ramp((source[0] > 0).float().mean(), *OPEN_SKY)
-    return SIDEWAYS * float(side), float(ramp(peak - usual, *STANDS_OUT) * (1 - sky))
+    return SIDEWAYS * float(side), float(
+        ramp(peak - usual, *STANDS_OUT) * ramp(strongest.max(), *CLIPS) * (1 - sky)
+    )
 
 
 def clear_sky(small: Tensor) -> float:

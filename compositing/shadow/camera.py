@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..composite import Composite
 from ..filters import ramp, thumbnail
-from ..geometry import Extent
 from ..lighting import Light
 
 FOCAL = 35 / 36  # of the picture's longer side: a 35 mm lens
@@ -34,13 +34,15 @@ class Camera:
     upright: float  # how much shorter upright things look, if the real camera is tipped down
 
     @staticmethod
-    def guess(scene: Tensor, ground: float, height: float, spread: float, horizon: float | None) -> Camera:
+    def guess(composite: Composite, ground: float, spread: float, horizon: float | None) -> Camera:
         """For a subject on the row `ground`, whose feet span `spread` rows. `horizon` is a fraction."""
-        extent = Extent.of(scene)
+        extent, height = composite.extent, composite.subject_bounds.height
         drop = ground - extent.height * (USUAL_HORIZON if horizon is None else horizon)
         if horizon is None:
             drop = max(drop, LEAST_DROP * extent.height) ** (1 - EYE_LEVEL) * height**EYE_LEVEL
-            drop = _by_end_of_ground(scene, ground, drop)
+            # With a depth map the line may be a wall close behind, which the shadow should reach and climb.
+            if not composite.foreground.depth:
+                drop = _by_end_of_ground(composite.scene, ground, drop)
         drop = max(drop, FAR_FOOT * spread, height / 20)
         # A cut-out's uprights do not converge, so a level camera suits it. This one foreshortens the floor
         # and heights as much as the real, tipped one does at the feet.
@@ -87,7 +89,10 @@ def _by_end_of_ground(scene: Tensor, ground: float, drop: float) -> float:
     first = max(strong - BANDS[0], 0)
     row = max(first + int(steps[first : strong + 1].argmax()), 2)
     seen = ground - row / zoom
-    empty = float(ramp(small[:, max(row - 2 * BANDS[1], 0) : row - 1].diff().abs().mean(), *SKY))
+    above, below = small[:, max(row - 2 * BANDS[1], 0) : row - 1], small[:, row : row + BANDS[1]]
+    change = above.mean((1, 2)) - below.mean((1, 2))
+    airy = ramp(torch.maximum(change[2] - change[0], change.mean()), *LINE)  # a sky is bluer or brighter
+    empty = float(ramp(above.diff().abs().mean(), *SKY) * airy)
     bounded = min(max(drop, seen * empty), seen * (WALL - (WALL - 1) * empty))
     return drop * (bounded / drop) ** float(ramp(steps.max(), *LINE))
 

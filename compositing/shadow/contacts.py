@@ -17,12 +17,16 @@ TOE = 0.006  # how far a tyre or a paw hangs below what is on both sides of it; 
 LEG = 0.03  # and a far leg, where it shows between two near ones
 STRIDE = 0.13  # of the height: a foot may be this far behind another that is beside it
 STEEPEST = 1.0  # a line on the ground that is steeper would be seen almost from above
-HIGHEST = 0.42  # of the shorter side: nothing higher is a foot
+HIGHEST = (0.42, 0.22)  # of the height, and of the width: beyond a stride, nothing higher is a foot
+PLAIN_TOE, WHEELBASE = (
+    0.02,
+    0.25,
+)  # a fainter dip is a mudflap or a lip, unless it is this far from the last foot
 BEHIND = 0.25  # and nothing higher than this, between two feet
 LEVEL = 0.012  # a sole or a tread is within this of its lowest point
 UPRIGHT = 3.0  # the slope at which an underside has become a side
 SQUARE = 0.85  # a base lies flat for this share of the way to its side: a ball for 0.75, and a can for 0.96
-HUGS = 0.007  # a base is this near its convex hull on average; a body on wheels arches over it
+HUGS = 0.026  # a base is never further than this from its convex hull; a bumper is, beside its wheel
 BASE = 0.06  # a shorter edge is the roundness of a foot
 STRAIGHT = 0.012  # a point this near the line between its neighbours adds nothing
 
@@ -34,7 +38,11 @@ def find_contacts(solid: Tensor) -> Tensor:
     under = (solid * torch.arange(1, height + 1)[:, None]).amax(0).numpy().astype(float)
     toes = _toes(under, TOE * size)
     lowest = max(toes, key=lambda column: under[column])
-    toes = {x: drop for x, drop in toes.items() if under[lowest] - under[x] <= HIGHEST * min(height, width)}
+    toes = {
+        x: drop
+        for x, drop in toes.items()
+        if under[lowest] - under[x] <= max(STRIDE * height, min(HIGHEST[0] * height, HIGHEST[1] * width))
+    }
 
     feet = [lowest]
     for x in sorted(toes, key=lambda column: -under[column]):
@@ -44,6 +52,7 @@ def find_contacts(solid: Tensor) -> Tensor:
         else:
             last = min(feet) if x < min(feet) else max(feet)
             touches = rise < STRIDE * height or under[last] - under[x] < STEEPEST * abs(x - last)
+            touches &= toes[x] > PLAIN_TOE * size or abs(x - last) > WHEELBASE * size or rise < LEG * size
         if touches:
             feet.append(x)
 
@@ -81,7 +90,7 @@ def _base(under: Profile, foot: int, way: int, size: int) -> list[int]:
     slopes = np.append(np.diff(rise[hull]) / np.diff(hull), np.inf)
     flat, side = (hull[int(np.argmax(slopes > limit))] for limit in (STEEPEST, UPRIGHT))
     gap = rise[: flat + 1] - np.interp(np.arange(flat + 1), hull, rise[hull])
-    square = flat >= max(SQUARE * side, BASE * size) and gap.mean() < HUGS * size
+    square = flat >= max(SQUARE * side, BASE * size) and gap.max() < HUGS * size
     return [foot + way * x for x in hull if (x <= flat if square else abs(rise[x]) <= LEVEL * size)]
 
 

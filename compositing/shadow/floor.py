@@ -14,7 +14,7 @@ from .tones import Tones, ground_level
 
 GRID = 5  # the most points of the floor that are shaded, in squares of the working side
 GAMMA = 2.2
-DUSK = 1.8  # a power on the sky that is left: only the low sky reaches under things, and it is dim
+DUSK = 2.2  # a power on the sky that is left: only the low sky reaches under things, and it is dim
 DARKEST = 0.05  # the share of the sky that is taken to bounce into any corner
 CREASE = 0.88  # the share of the light that is lost where a foot touches
 

@@ -4,18 +4,21 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..composite import Composite, Shading
 from ..filters import blur, dilate, luma, ramp, sample, thumbnail
 from ..lighting import Light
 from .camera import towards
 from .solid import Solid, placed
-from .tones import DEEPEST, Tones, ground_level
+from .tones import Tones, ground_level
 
 WRAP = 0.35  # light reaches this far round the turn of the form, as it does from a wide source
 # The picture came with light in it, from somewhere in front. A surface that takes this much of the new
 # light stays as it is; others gain or lose this share of what the ground does between sun and shadow.
 UNCHANGED, CONTRAST = 0.48, 0.9
+LIFT = 0.55  # but it gains only this share of that, since it was exposed for its lit side already
+DEEPEST = 0.9  # the most loss that is taken from the ground's shadows, so that a face stays readable
 RELIEF = 0.03  # of the size: how far bright markings are taken to stand out, so that folds catch the light
 RIM_WIDTH, RIM = 0.02, 1.2  # of the size; and its brightness under a bare light straight behind
 BEHIND = (-0.15, 0.75)  # how far the light points away from the camera as the rim begins, and at its fullest
@@ -44,7 +47,7 @@ def shade(composite: Composite, solid: Solid, source: Light, tones: Tones) -> Sh
     facing = (down * light[1] - across * light[0] - light[2]) / (1 + across**2 + down**2).sqrt()
     direct = ramp(facing, -WRAP, 1)[None] * sunlit
     x, y = box.centres()
-    loss = depth * CONTRAST * sun * (UNCHANGED - direct) + FLOOR * ramp(
+    loss = depth * CONTRAST * sun * F.leaky_relu(UNCHANGED - direct, LIFT) + FLOOR * ramp(
         (solid.underfoot - y) / box.height, FLOOR_REACH, 0
     )
     glow, bounced = _colours(composite.scene)

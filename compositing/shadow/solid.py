@@ -25,8 +25,8 @@ COARSE = 160  # the side at which the body is blown up
 SWEEPS = 14  # of relaxation at each scale
 ROUND = 2.7  # 2 gives a limb its true round section and 4 a ball; bodies are between
 TRUNK = (0.3, 0.52)  # how much of a point's surroundings is filled, on a limb and on the trunk
-BOXY = (0.62, 0.9)  # how much of the space over its feet is filled by an animal, and by a box or a car
-WIDE = (0.3, 0.6)  # and how much of its width the feet of each span
+BOXY = (0.7, 0.92)  # how much of the space over its feet is filled by an animal, and by a box or a car
+WIDE = (0.4, 0.7)  # and how much of its width the feet of each span
 BOX_DEPTH = 0.7  # half the depth of a boxy thing that shows only one face, in radii of its thickest part
 BEHIND = 0.6  # the underside is the front of a foot, so its middle is this many radii further off
 SHOWN = (0.2, 0.7)  # the depth between the feet, in widths of the trunk, when one face shows and when two do
@@ -62,7 +62,7 @@ class Solid:
             [0, lift * figure.height * zoom]
         )
         ground, spread = float(feet[:, 1].max()), float(np.ptp(feet[:, 1]))
-        camera = Camera.guess(composite.scene, ground / zoom, figure.height, spread / zoom, stance.horizon)
+        camera = Camera.guess(composite, ground / zoom, spread / zoom, stance.horizon)
         camera = camera.zoomed(zoom)
         tilt = (ground - camera.horizon) / camera.focal  # rows for each pixel of depth
 

@@ -29,6 +29,7 @@ MOST_HUE = 0.42  # as a share of the loss
 STEPS, SAME_LEVEL = 32, 0.3  # of the table of hues, and how near in level the ground is that gives each
 FINE_STEPS = 2048  # it is looked up at so many, which leaves no band
 BOUNCE = 0.35  # for each unit of loss, a shadow has this much more of the colour of the ground that lit it
+SKYLIGHT, MOST_SKYLIGHT = 0.4, 0.6  # and this much of the colour overhead, limited since that may be a wall
 TWICE = 0.12  # what a shadow still takes from ground in shade, which may after all be dark ground in the sun
 BACK = 0.45  # the ground is read this share of the way from the feet to the horizon; walls begin beyond
 
@@ -62,7 +63,11 @@ class Tones:
 
         steps = torch.linspace(math.log(BLACK), 0, STEPS)
         seen = own @ (-(((steps - levels[:, None]) / SAME_LEVEL) ** 2)).log_softmax(0).clamp_(min=-30).exp_()
-        guessed = own[:, lit].mean(1, keepdim=True) * (1 + BOUNCE * (levels[lit].mean() - steps))
+        paint = own[:, lit].mean(1, keepdim=True)
+        above = thumbnail(scene[:, : frame.height // 3 + 1], 16).mean((1, 2)).clamp(0, 1)[:, None] + BLACK
+        skylight = (above / luma(above)).log() - paint
+        skylight /= (1 + (skylight.norm() / MOST_SKYLIGHT) ** 2).sqrt()
+        guessed = paint + (BOUNCE * paint + SKYLIGHT * skylight) * (levels[lit].mean() - steps)
         hues = torch.lerp(guessed, seen, evidence)
         chosen = (
             None if colour is None else -torch.tensor(colour).clamp(1 / 255, 254.9 / 255).log()[:, None, None]

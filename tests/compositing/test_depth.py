@@ -51,3 +51,13 @@ def test_each_point_stands_on_its_own_row(encoding):
     assert torch.equal(rows[270:, 20], y[270:, 0])
     assert (rows[60:240, 20] - row_of(6)).abs().max() < 4
     assert (rows[60:270, 157] - row_of(4.6)).abs().max() < 4
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_the_top_of_a_step_is_above_the_floor(encoding):
+    z = metres(7)
+    y = torch.arange(400.0)[:, None] + 0.5
+    tread = (FOCAL * (EYE - 0.3) / (y - HORIZON).clamp(min=1e-3)).clamp(5, 7)
+    z = torch.minimum(z, tread)
+    rows = read(ENCODINGS[encoding](z)).standing_rows(*SCENE.bounds.centres())
+    assert (rows[100:300, 20] - row_of(z[0, 100:300, 20])).abs().max() < 9
