@@ -13,7 +13,7 @@ from .shadows import read_shadows
 from .sources import bright_source, clear_sky
 
 SMALL, SMALLEST = 128, 16  # the side of the copy that is read, and the least that shows anything
-PLAIN = (0.3, 0.65)  # the evidence of shadows, from what any clutter gives to a plain case
+PLAIN = (0.38, 0.72)  # the evidence of shadows, from what any clutter gives to a plain case
 # Elevation and softness for each kind of light. With no evidence the shadow is a pool under the subject.
 UNKNOWN, WINDOW, NOON = (72, 0.9), (35, 0.5), (62, 0.12)
 SUNNY = 0.18  # the softness of a light whose shadows could be read

@@ -29,6 +29,9 @@ OPEN, CLUTTER = (
 UPRIGHT = (0.015, 0.05)  # the slope across an upright edge, faint and plain
 FOOT = 5  # a shadow starts this near its upright
 TALL, SLIGHT = 32, 1.0  # the height in which uprights are summed, and a sum that is next to nothing
+OPEN_TIP = (6.0, 2.0)  # that sum over the far end, among other things and in the open
+TOO_LOW = (14, 24)  # degrees; a streak that needs a lower sun is too long for what stands at its end
+NO_TIP = 0.2  # the weight of a streak that leaves the picture, as kerbs, hedges and skirting boards do
 LEAD = (0.1, 0.55)  # how much more of that sum one end has: by chance, and because the caster is there
 STEEP, NEAR = (
     0.7,
@@ -36,7 +39,7 @@ STEEP, NEAR = (
 )  # the slope from which a streak is steep; it must then reach this far down the picture
 LONG, LONGEST = 24, 2.0  # a streak that has one vote, and the most times that length which counts
 VOTERS = 60  # the best streaks
-ENOUGH = 2.0  # votes for certainty: one plain shadow is found at two or three slants
+ENOUGH = 3.0  # votes for certainty: one plain shadow is found at two or three slants
 AGREEMENT = 3.0  # the concentration of each vote round its direction: about 35 degrees
 SEEN = 0.75  # the share of a shadow's length that is found as a streak, since both its ends are lost
 CUT_OFF = 33  # the highest sun for a shadow that runs out of the picture, whose length is not seen
@@ -58,30 +61,33 @@ def read_shadows(small: Tensor) -> Reading:
     lead = (bulk[0] - bulk[1]) / (bulk.sum(0) + SLIGHT)
     # A steep streak's own edges look upright. It runs towards the camera, or its caster would hide it.
     rise, run = (each[1] - each[0] for each in (y, x))
-    upper = torch.where(rise > 0, bulk[0], bulk[1])
-    lead = torch.where(
-        rise.abs() > STEEP * run, rise.sign() * upper / (upper + SLIGHT) * (y.amax(0) > NEAR * height), lead
-    )
-    weights = ((lengths / LONG).clamp(max=LONGEST) * ramp(lead.abs(), *LEAD)) ** 2
-    if weights.sum() < 1e-3:
-        return Reading(0, ELEVATIONS[1], 0)
+    steep, upper = rise.abs() > STEEP * run, torch.where(rise > 0, bulk[0], bulk[1])
+    lead = torch.where(steep, rise.sign() * upper / (upper + SLIGHT) * (y.amax(0) > NEAR * height), lead)
+    leaves = ((x < FOOT / 2) | (x > width - FOOT / 2) | (y > height - FOOT / 2)).any(0)
+    tip = torch.where(steep, 1, torch.where(leaves, NO_TIP, 1) * ramp(bulk.amin(0), *OPEN_TIP))
 
     # Each end on the floor, in heights of the camera.
     drop = y - HORIZON * height
-    drop = drop.clamp(min=drop.amax(0) / 2)
+    drop = drop.clamp(min=(drop.amax(0) / 2).clamp(min=1))
     across, away = (
-        -lead.sign() * each.diff(dim=0)[0] for each in ((x - width / 2) / drop, max(width, height) / drop)
+        -lead.sign() * (each / drop).diff(dim=0)[0] for each in (x - width / 2, max(width, height))
     )
     directions = torch.atan2(across, away)
-    elevations = torch.atan2((uprights / drop).amax(0) * SEEN, torch.hypot(across, away))
-    leaves = ((x < 2) | (x > width - 2) | (y > height - 2)).any(0)
-    elevations = torch.where(leaves, elevations.clamp(max=math.radians(CUT_OFF)), elevations)
+    elevations = torch.atan2((uprights / drop).amax(0) * SEEN, torch.hypot(across, away)).rad2deg()
+    weights = (
+        ((lengths / LONG).clamp(max=LONGEST) * ramp(lead.abs(), *LEAD)) ** 2
+        * tip
+        * ramp(elevations, *TOO_LOW)
+    )
+    if weights.sum() < 1e-3:
+        return Reading(0, ELEVATIONS[1], 0)
+    elevations = torch.where(leaves, elevations.clamp(max=CUT_OFF), elevations)
 
     votes = weights * torch.exp(AGREEMENT * ((directions[:, None] - directions).cos() - 1))
     agreed = votes[votes.sum(1).argmax()]
     total = float(agreed.sum())
     direction = math.degrees(math.atan2(agreed @ directions.sin(), agreed @ directions.cos()))
-    elevation = min(max(math.degrees(agreed @ elevations / total), ELEVATIONS[0]), ELEVATIONS[1])
+    elevation = min(max(float(agreed @ elevations) / total, ELEVATIONS[0]), ELEVATIONS[1])
     return Reading(direction, elevation, min(total / ENOUGH, 1.0) * total / float(weights.sum()))
 
 

@@ -16,7 +16,7 @@ CORE = 0.6  # a source is what is this share of the way from that tone to the br
 OPEN_SKY = (0.12, 0.3)  # the share of the top edge that is as bright, in a room and under the sky
 SIDEWAYS = 75  # degrees for a source at the picture's edge, which is on a side wall more often than not
 TOP = 0.25  # of the height, where the sky is sought
-BLUE = (0.1, 0.22)  # blue less red, in a grey sky and a clear one
+BLUE = (0.14, 0.27)  # blue less red, in a grey sky and a clear one
 DAY = (0.45, 0.62)  # blue, at dusk and by day
 CLEAR = (0.08, 0.25)  # the share of the top that is blue, from a gap in the clouds to a sunny day
 
