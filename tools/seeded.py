@@ -39,15 +39,15 @@ def weights(
         count = math.prod(shape)
         # Slices of one pool, since drawing billions of normals takes a minute.
         start = zlib.crc32(f"{seed}/{name}".encode()) % POOL
-        values = _pool()[start : start + count]
-        values = torch.cat([values, _pool().repeat(math.ceil((count - len(values)) / POOL))])[:count].view(
-            shape
-        )
+        first = _pool()[start : start + count]
+        repeats, rest = divmod(count - len(first), POOL)
         if len(shape) < 2:
-            values = values * 0.05 + name.endswith(("weight", "scale", "gamma", "running_var"))
+            scale, offset = 0.05, name.endswith(("weight", "scale", "gamma", "running_var"))
         else:
-            values = values * (0.3 if "embedding." in name else 0.7 / math.sqrt(count / shape[0]))
-        result[name] = values.to(dtype)
+            scale, offset = 0.3 if "embedding." in name else 0.7 / math.sqrt(count / shape[0]), 0
+        # Scaled before they are repeated, so that a large tensor is written only once.
+        first, loop = ((each * scale + offset).to(dtype) for each in (first, _pool()[: count - len(first)]))
+        result[name] = torch.cat([first, *[loop] * repeats, loop[:rest]]).view(shape)
     return result
 
 

@@ -48,6 +48,19 @@ def steps_run(monkeypatch):
     return seen
 
 
+@pytest.fixture
+def examples_seen(monkeypatch):
+    """The latent and the conditions of each step that fine-tunes a denoiser."""
+    seen, forward = [], DenoisingLoss.forward
+
+    def watch(network, latent, conditions, *rest):
+        seen.append((latent, conditions))
+        return forward(network, latent, conditions, *rest)
+
+    monkeypatch.setattr(DenoisingLoss, "forward", watch)
+    return seen
+
+
 def train(base, **inputs):
     with torch.inference_mode():
         defaults = {"image": batch(flattened(figure())), "steps": 3, "resolution": 64}

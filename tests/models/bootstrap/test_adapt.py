@@ -25,6 +25,7 @@ from magic_insert.models.training.recompute import recompute_to_fit
 from magic_insert.nodes.adapt import AdaptInsertModel
 from magic_insert.tools.comfyui import PACK
 from networks import build_edit_model, denoise, edit_text, family_inputs, relative_error, with_saved_bytes
+from pictures import batch
 from training import files, make_pairs, shadowed
 
 FAMILIES = ["flux2", "kontext", "qwen", "inpainting"]
@@ -114,6 +115,30 @@ def test_the_lora_is_stock_and_makes_the_next_rounds_pairs(kind, tmp_path, steps
     steps_run.clear()
     assert adapt(inputs, pairs)[2] == losses
     assert not steps_run
+
+
+@torch.inference_mode()
+def test_a_pair_teaches_inserting_and_removing(examples_seen):
+    inputs = family_inputs("flux2")
+    (pair,) = make_pairs(inputs, [shadowed()])
+    adapt(inputs, (pair,), steps=2)
+    latents = {
+        part: inputs["vae"].encode(batch(pair.picture(part))) for part in ("input", "target", "removed")
+    }
+    texts = {"insert": inputs["positive"][0][0], "remove": edit_text(1)[0][0]}
+
+    def which(known, found):
+        return next(name for name, each in known.items() if torch.allclose(each, found, atol=1e-3))
+
+    lessons = {
+        (
+            which(texts, given["c_crossattn"][:, -5:]),
+            which(latents, given["ref_latents"][0]),
+            which(latents, latent),
+        )
+        for latent, given in examples_seen
+    }
+    assert lessons == {("insert", "input", "target"), ("remove", "target", "removed")}
 
 
 def test_a_cancelled_run_resumes_to_the_same_weights(tmp_path, steps_run):

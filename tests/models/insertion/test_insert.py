@@ -9,6 +9,7 @@ from magic_insert.benchmarks.toy_world import Pixels
 from magic_insert.common.errors import UnsupportedModelError
 from magic_insert.compositing.filters import blur, sample
 from magic_insert.compositing.geometry import Extent
+from magic_insert.models.host import sampling
 from magic_insert.models.host.weights import fingerprint
 from magic_insert.models.insertion.editor import Editor
 from magic_insert.models.insertion.window import Window
@@ -160,6 +161,35 @@ def test_the_model_is_shown_the_shadowless_composite(family):
         assert torch.allclose(given["c_concat"][:, 1:], wanted, atol=1e-4)
         assert torch.equal(given["c_concat"][0, :1] == 1, max_pool2d(window.alpha, 8) > 0.5)
         assert sigmas[0] > 14
+
+
+def test_a_generated_shadow_stays_off_what_stands_in_front():
+    post = torch.zeros(1, 560, 640)
+    post[:, 300:420, 380:400] = 1
+    window = Window.around(composite := composite_in(textured(), occlusion=post), 256)
+    x, y = composite.extent.bounds.centres()
+    patch = (torch.hypot((x - 360) / 80, (y - 365) / 22) < 1).float()
+    shadow = window.relit(window.take(composite.render() * (1 - 0.5 * patch))).shadow
+    row = shadow.over(composite.extent.bounds)[0, 365]
+    assert (row[383:397] == 1).all()
+    assert (row[405:420] < 0.6).all()
+
+
+@pytest.mark.parametrize("family", ["sd15", "flux2"])
+@torch.inference_mode()
+def test_partial_denoising_starts_from_the_drawn_shadow(family, monkeypatch):
+    calls, shadowed = [], CastShadow.execute(composite=(composite_in(textured()),)).args[1]
+    monkeypatch.setattr(sampling, "sample", lambda *given: calls.append(given[3:]) or given[3])
+    inputs = family_inputs(family) | {"resolution": 96, "denoise": 0.5 * (family == "flux2")}
+    BootstrappedInsert.execute(composite=shadowed, **inputs)
+    window, ((start, free, settings),) = Window.around(shadowed[0], 96), calls
+    assert torch.allclose(start, inputs["vae"].encode(batch(window.picture)), atol=1e-4)
+    if family == "flux2":
+        assert (free, settings.denoise) == (None, 0.5)
+    else:  # a plain model may repaint only the ground
+        assert settings.denoise == 0.35
+        assert free[(window.ground > 0) & (window.alpha == 0)].min() == 1
+        assert free[(window.ground == 0) | (window.alpha == 1)].max() == 0
 
 
 def test_a_known_shadow_comes_back_through_the_node_and_the_hosts_sampler():

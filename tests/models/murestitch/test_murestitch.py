@@ -182,6 +182,13 @@ def test_an_object_is_kept_found_and_resumed(recipe, stitch, tmp_path, steps_run
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
 
 
+def test_a_step_sees_every_reference_unless_they_are_dropped(stitch, examples_seen):
+    finetune(stitch, steps=8)
+    wanted = [2 * 257 if step_of(number, 2, RECIPES["lora"], 0).views else 1 for number in range(8)]
+    assert [conditions["c_crossattn"].shape[1] for _, conditions in examples_seen] == wanted
+    assert set(wanted) == {1, 514}
+
+
 def test_the_paper_recipe_is_refused_where_it_cannot_fit(stitch, monkeypatch):
     monkeypatch.setattr("magic_insert.models.murestitch.finetune.total_memory", lambda _: 10**6)
     with pytest.raises(TrainingError, match="Set `recipe` to `lora`"):

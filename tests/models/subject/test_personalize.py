@@ -160,6 +160,15 @@ def test_low_precision_models_learn_the_same_thing(dtype, compute, likeness, bas
 
 
 @pytest.mark.host_packages
+def test_several_pictures_are_learned_in_turn(base):
+    first, second = figure(), figure().flip(-1)
+    alone, both = (
+        train(base, image=each, steps=2)[4]["loss"] for each in (batch(first), batch(first, second))
+    )
+    assert alone[0] == both[0]
+    assert alone[1] != both[1]
+
+
 def test_training_avoids_the_hosts_global_attention(base, monkeypatch):
     from comfy.ldm.modules import attention
 
