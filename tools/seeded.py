@@ -42,7 +42,7 @@ def weights(
         first = _pool()[start : start + count]
         repeats, rest = divmod(count - len(first), POOL)
         if len(shape) < 2:
-            scale, offset = 0.05, name.endswith(("weight", "scale", "gamma", "running_var"))
+            scale, offset = 0.05, int(name.endswith(("weight", "scale", "gamma", "running_var")))
         else:
             scale, offset = 0.3 if "embedding." in name else 0.7 / math.sqrt(count / shape[0]), 0
         # Scaled before they are repeated, so that a large tensor is written only once.

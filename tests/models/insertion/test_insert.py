@@ -41,6 +41,17 @@ def test_drift_alone_leaves_no_patch():
         assert torch.equal(window.relit(window.picture * 0.97 + 0.035).render(), composite.render())
 
 
+def test_drift_does_not_tint_a_shadow():
+    """Drift alone is also dropped as noise, so it takes a real effect to show that it was taken out."""
+    window = Window.around(composite := composite_in(textured()), 256)
+    x, y = composite.extent.bounds.centres()
+    patch = (torch.hypot((x - 380) / 70, (y - 375) / 22) < 1).float()
+    output = window.take(composite.render() * (1 - 0.5 * patch))
+    drifted = output * torch.tensor([0.9, 1, 1.1])[:, None, None] + 0.02
+    shadow = window.relit(drifted).shadow.over(composite.extent.bounds)
+    assert (shadow[:, 370:380, 370:420] - 0.5).abs().max() < 0.03
+
+
 def test_a_model_that_changes_nothing_changes_nothing():
     checks = ((torch.arange(604) // 2 + torch.arange(644)[:, None] // 2) % 2).float()
     (composite,) = CastShadow.execute(composite=(composite_in(batch(checks.expand(3, -1, -1))),)).args[1]
