@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..composite import Composite, Layer
-from ..filters import blur, luma, premultiply, resize, sample, thumbnail, unpremultiply
+from ..filters import blur, luma, premultiply, ramp, resize, sample, thumbnail, unpremultiply
 from ..geometry import Bounds, Extent
 from .finish import match_finish
 from .illumination import BLACK, Illumination, chroma
@@ -18,13 +18,15 @@ SMALL = 96  # the side of the copies that are measured
 FAR = 0.25  # the weight of the scene's far corners, beside 1 at the subject
 
 # A dark picture of a thing may be a picture of a dark thing, so each match goes only part of the way.
-EXPOSURE_MATCH, CAST_MATCH, HAZE_MATCH = 0.55, 0.7, 0.6
+EXPOSURE_MATCH, CAST_MATCH, HAZE_MATCH = 0.6, 0.85, 0.5
 MIDDLE_SHARE = 0.15  # of a scene's exposure that is read from its middle tone, the rest from its highlights
 USUAL_MIDDLE = 0.55  # the middle tone of a scene in ordinary light
+CHANCE_GAP = (0.2, 0.08)  # in log units, for a subject brighter than the scene and for one darker
+CHANCE_CAST = (0.04, 0.22)  # a scene's cast that is the colour of its stone or sky, and one that is its light
 EXPOSURE_RANGE = (0.55, 1.3)  # gains: about two stops down and one up
 CAST_LIMIT = 0.45  # the strongest tint, in log units, under which the subject's own colours still read
 HAZE_LIMIT = 0.17  # the most that black is lifted: the subject is nearer than most of what is in the haze
-SPILL = 0.3  # how far each side of the subject takes the colour of what it faces
+SPILL = 0.25  # how far each side of the subject takes the colour of what it faces
 
 
 def harmonize(
@@ -73,15 +75,17 @@ def _nearness(composite: Composite, small: Extent) -> Tensor:
 def _exposure(own: Illumination, scene: Illumination) -> float:
     """The gain that brings the subject's highlights towards the scene's."""
     gloom = min(1.0, (scene.middle + BLACK) / (min(own.middle, USUAL_MIDDLE) + BLACK))
-    level = (scene.highlight + BLACK) * gloom**MIDDLE_SHARE
-    gap = math.log(level / (own.highlight + BLACK))
-    # A plain backdrop may be dark at night, but it is never a reason to brighten what stands before it.
-    belief = scene.evidence if gap > 0 else (1 + scene.evidence) / 2
+    gap = math.log((scene.highlight + BLACK) / (own.highlight + BLACK))
+    # A scene may have nothing white in it, and a subject nothing pale, so a small gap means nothing.
+    gap -= min(max(gap, -CHANCE_GAP[0]), CHANCE_GAP[1])
+    gap += MIDDLE_SHARE * math.log(gloom)
+    belief = (1 + scene.evidence) / 2
     return min(max(math.exp(gap * EXPOSURE_MATCH * belief), EXPOSURE_RANGE[0]), EXPOSURE_RANGE[1])
 
 
 def _tint(own: Illumination, scene: Illumination) -> Tensor:
-    tint = CAST_MATCH * (scene.cast - own.cast * scene.evidence)
+    cast = scene.cast * ramp(scene.cast.norm(), *CHANCE_CAST)
+    tint = CAST_MATCH * (cast - own.cast * max(scene.evidence, scene.neutral))
     return tint / (1 + (tint.norm() / CAST_LIMIT) ** 2).sqrt()
 
 

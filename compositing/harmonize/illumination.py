@@ -14,18 +14,20 @@ from ..filters import blur, luma, quantiles, ramp, thumbnail
 from ..geometry import Extent
 
 BLACK = 0.02  # added before a logarithm, since the darkest pixels hold only noise
-HIGHLIGHTS, SHADOWS = 0.985, 0.01  # quantiles that pass over a lamp, a glint or a speck
+HIGHLIGHTS, SHADOWS = 0.993, 0.01  # quantiles that pass over a lamp, a glint or a speck
 EDGE = 0.04  # local contrast, in log units, from which a pixel is a lit surface and not a flat fill
 DETAILED = (0.02, 0.25)  # shares of such pixels between which a scene goes from a backdrop to a place
-PALE = 0.12  # a surface that is this much more saturated than another is e times less likely to be white
+PALE = 0.08  # a surface that is this much more saturated than another is e times less likely to be white
 BRIGHT = 4  # the power of brightness in that likelihood: white things are the brightest under any light
-AMBIENT = 0.3  # the share of a scene's light that has bounced, and so has the scene's average colour
+# The share of the light that has the scene's average colour: by day it has only bounced off things, but in
+# a dark scene what shows at all is a lamp or is lit by one. LOW_KEY is the middle tone over the highlights.
+AMBIENT, LOW_KEY = (0.25, 0.9), (0.5, 0.28)
 GREEN_LIGHT = 0.25  # how far a green cast is believed: leaves are common and green lamps are rare
 GREEN = torch.tensor([-1.0, 2.0, -1.0]) / 6**0.5
 GREENISH = (0.35, 0.65)  # cosines with that hue: yellow lamps are below, and sunlit grass above
 AMBER = torch.tensor([0.65, 0.1, -0.75])
 # A subject's palest parts are paint and not a cast once they are this saturated, or this far from that axis.
-OWN_CAST, OWN_TINT = 0.25, 0.09
+OWN_CAST, OWN_TINT = 0.3, 0.09
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Illumination:
     black: float
     cast: Tensor  # (3,): the log of the light's colour, with a mean of 0
     evidence: float = 1.0  # 0 for a plain backdrop, which says nothing of its light
+    neutral: float = 0.0  # 1 where its palest parts have no colour, and so the light has none
 
     @staticmethod
     def of_scene(scene: Tensor, nearness: Tensor) -> Illumination:
@@ -52,9 +55,15 @@ class Illumination:
         evidence = float(ramp(detail.mean(), *DETAILED))
         votes = (detail + 1e-3) * nearness
         bounced = _mean_chroma(scene, votes * scene.amax(0))
-        cast = torch.lerp(_white(scene, votes), bounced / (1 + bounced.norm()), AMBIENT)
+        white = _white(scene, votes)
+        neutral = float(ramp(white.norm(), 1.5 * PALE, 0))
+        highlight, middle, black = _levels(pixels, nearness)
+        dark = float(ramp(torch.tensor(middle / (highlight + BLACK)), *LOW_KEY))
+        cast = torch.lerp(
+            white, bounced / (1 + bounced.norm()), AMBIENT[0] + (AMBIENT[1] - AMBIENT[0]) * dark
+        )
         cast *= 1 - (1 - GREEN_LIGHT) * ramp(torch.cosine_similarity(cast, GREEN, 0), *GREENISH)
-        return Illumination(*_levels(pixels, nearness), cast * evidence, evidence)
+        return Illumination(highlight, middle, black, cast * evidence, evidence, neutral)
 
     @staticmethod
     def of_subject(rgba: Tensor) -> Illumination:

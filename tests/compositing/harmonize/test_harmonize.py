@@ -128,3 +128,11 @@ def test_grain_and_softness_follow_the_scene():
         for scene in (checks, blur(checks, 4))
     )
     assert soft < 0.7 * crisp
+
+
+def test_neon_tints_though_its_tubes_burn_out_to_white():
+    hall = room((0.4, 0.08, 0.45))
+    hall[:, 40:300, 30:370:60] = 1
+    hall[:, 40:300, 31:370:60] = 1
+    red, green, blue = colour_of(0.9, hall)
+    assert green < 0.8 * min(red, blue)
