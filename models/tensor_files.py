@@ -2,6 +2,8 @@
 
 import pickle
 import re
+import struct
+import zipfile
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
@@ -15,6 +17,18 @@ from torch import Tensor
 from ..common.errors import ModelFileError
 from ..common.files import atomic
 
+# The older format is a bare pickle, and what a damaged one raises depends on the byte at which it breaks.
+UNREADABLE = (
+    safetensors.SafetensorError,
+    pickle.UnpicklingError,
+    struct.error,
+    RuntimeError,
+    OSError,
+    EOFError,
+    LookupError,
+    ValueError,
+)
+
 
 def read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """Tensors, which are read only when used, and metadata. Nested keys are joined by dots."""
@@ -22,8 +36,9 @@ def read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         if path.suffix.lower() in (".safetensors", ".sft", ".resume"):
             with safetensors.safe_open(path, "pt") as file:
                 return {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
-        return _flat(torch.load(path, "cpu", weights_only=True, mmap=True)), {}
-    except (safetensors.SafetensorError, pickle.UnpicklingError, RuntimeError, OSError) as error:
+        # Only the zip format, which torch has written since 1.6, can be mapped.
+        return _flat(torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))), {}
+    except UNREADABLE as error:
         if found := re.search(r"Unsupported global: GLOBAL (\S+)", str(error)):
             raise ModelFileError(
                 f"{path.name} holds a Python object ({found[1]}) beside its weights, and opening it could "

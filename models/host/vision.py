@@ -4,8 +4,11 @@ from typing import Any, NamedTuple
 
 import torch
 from comfy import model_management
-from comfy.clip_vision import clip_preprocess
 from torch import Tensor
+from torch.nn import functional as F
+from torchvision.transforms.functional import normalize
+
+from ...compositing.filters import quantize
 
 CLIP_STATISTICS = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 
@@ -29,7 +32,8 @@ def encode_pictures(clip_vision: Any, pictures: Tensor, *, hidden: bool) -> tupl
     With `hidden` they are the penultimate states, else the projected embeddings.
     """
     model_management.load_models_gpu([clip_vision.patcher])
-    pixels = clip_preprocess(pictures.movedim(1, -1).to(clip_vision.load_device), size=clip_vision.image_size)
+    small = F.interpolate(pictures, clip_vision.image_size, mode="bicubic", antialias=True)
+    pixels = normalize(quantize(small), *CLIP_STATISTICS).to(clip_vision.load_device)
     if hidden:
         # IP-Adapter Plus was trained with zeros after normalisation, which no 8-bit picture gives.
         pixels = torch.cat([pixels, torch.zeros_like(pixels[:1])])

@@ -1,6 +1,5 @@
 """MureObjectStitch (Chen et al., 2024): loading ObjectStitch, and painting an object from several photos."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,10 +20,6 @@ from .references import Reference
 from .stitch import MULTIPLE, Patch
 
 MAX_REFERENCES = 10
-# The noise schedule, an average of the weights, and what a training run leaves beside them.
-UNUSED = re.compile(
-    r"(betas|alphas_cumprod\w*|sqrt_\w+|log_one_minus\w+|posterior_\w+|logvar|lvlb_weights|model_ema\..*|.*position_ids)"
-)
 
 
 def load(path: Path, clip_vision: Any) -> tuple[Any, Any, ReferenceEncoder]:
@@ -36,8 +31,11 @@ def load(path: Path, clip_vision: Any) -> tuple[Any, Any, ReferenceEncoder]:
         if key.startswith("state_dict.")
     }:
         weights = wrapped
-    weights = {key: value for key, value in weights.items() if not UNUSED.fullmatch(key)}
-    expected, has_clip = objectstitch.expected_shapes(), any(key.startswith(CLIP_PREFIX) for key in weights)
+    expected = objectstitch.expected_shapes()
+    # The authors load with `strict=False`, so a file may hold anything else. It must not reach the host,
+    # which tells a network's shape from its keys.
+    weights = {key: value for key, value in weights.items() if key in expected}
+    has_clip = any(key.startswith(CLIP_PREFIX) for key in weights)
     wanted = {key: shape for key, shape in expected.items() if has_clip or not key.startswith(CLIP_PREFIX)}
     if difference := _difference(weights, wanted):
         raise ModelFileError(f"{path.name} is not an ObjectStitch checkpoint. {difference}")
@@ -54,7 +52,6 @@ def load(path: Path, clip_vision: Any) -> tuple[Any, Any, ReferenceEncoder]:
 def _difference(weights: dict[str, Tensor], expected: dict[str, tuple[int, ...]]) -> str:
     kinds = {
         "Missing": sorted(expected.keys() - weights.keys()),
-        "Unexpected": sorted(weights.keys() - expected.keys()),
         "Of another shape": [
             f"{key} is {tuple(weights[key].shape)}, not {shape}"
             for key, shape in expected.items()

@@ -217,7 +217,7 @@ def test_another_file_is_refused_with_the_difference(tmp_path):
         return state | {"extra.weight": torch.zeros(1), "learnable_vector": torch.zeros(1, 1, 512)}
 
     with pytest.raises(
-        ModelFileError, match=r"Missing .1.: proj_out\.bias.*extra\.weight.*\(1, 1, 512\), not"
+        ModelFileError, match=r"Missing .1.: proj_out\.bias\. Of another shape.*\(1, 1, 512\), not"
     ):
         inference.load(hollow_checkpoint(tmp_path / "a.pth", altered), None)
     bare = hollow_checkpoint(
@@ -228,6 +228,33 @@ def test_another_file_is_refused_with_the_difference(tmp_path):
     torch.save({"state_dict": {}, "callback": random.Random()}, tmp_path / "c.pth")
     with pytest.raises(ModelFileError, match=r"Python object \(random\.Random\)"):
         tensor_files.read(tmp_path / "c.pth")
+
+
+def test_keys_that_no_network_uses_are_ignored(tmp_path, monkeypatch):
+    monkeypatch.setattr(objectstitch, "build_model_and_vae", lambda weights: (weights, None))
+    monkeypatch.setattr(inference, "ReferenceEncoder", lambda _: None)
+    extra = dict.fromkeys(
+        ["cond_stage_model.proj.weight", "model.diffusion_model.label_emb.0"], torch.ones(1)
+    )
+    weights, *_ = inference.load(hollow_checkpoint(tmp_path / "a.pth", lambda state: state | extra), None)
+    assert weights.keys() == objectstitch.expected_shapes().keys()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_either_of_torchs_formats_is_read_and_neither_runs_code(zipped, tmp_path):
+    path, weights = tmp_path / "a.pth", {"state_dict": {"a": torch.arange(99.0)}}
+    torch.save(weights, path, _use_new_zipfile_serialization=zipped)
+    assert torch.equal(tensor_files.read(path)[0]["state_dict.a"], torch.arange(99.0))
+    whole = path.read_bytes()
+    for length in range(0, len(whole) - 30, 7):
+        (cut := tmp_path / f"{length}.pth").write_bytes(whole[:length])
+        with pytest.raises(ModelFileError):
+            tensor_files.read(cut)
+    torch.save(
+        weights | {"callback": random.Random()}, tmp_path / "b.pth", _use_new_zipfile_serialization=zipped
+    )
+    with pytest.raises(ModelFileError, match="Python object"):
+        tensor_files.read(tmp_path / "b.pth")
 
 
 def test_the_layout_is_the_same_under_dynamic_vram(monkeypatch):
