@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .filters import blur, luma, resize, sample
+from .filters import blur, luma, quantiles, resize, sample
 from .geometry import Extent
 
 LEVELS = (96, 192, 384)  # the longer side at each level of the pyramid
@@ -12,12 +12,12 @@ MAX_MOTION = 0.06  # of the picture; a model that moves it further has redrawn i
 MAX_MISFIT = 0.9  # resampling blurs, so it is done only if it leaves at most this share of the error
 DETAIL_SIGMA = 4  # pixels; what is broader is a change of light
 GAIN_RANGE = (0.7, 1.4)  # a larger change is not a VAE's drift
-MIN_WEIGHT = 0.02  # for the colour fit, in case the subject and its ground fill the picture
+MIN_WEIGHT = 0.02  # for the colour fit, in case the subject's ground fills the picture
 
 
 def align(output: Tensor, reference: Tensor, ground: Tensor, subject: Tensor) -> Tensor:
     """A model's RGB output at the size, position and colour balance of the picture that it was given."""
-    unchanged = 1 + MIN_WEIGHT - torch.maximum(ground, subject)
+    unchanged = (1 + MIN_WEIGHT - ground) * (1 - subject) + 1e-6
     return cancel_drift(register(resize(output[:3], Extent.of(reference)), reference), reference, unchanged)
 
 
@@ -36,11 +36,11 @@ def cancel_drift(picture: Tensor, reference: Tensor, unchanged: Tensor) -> Tenso
     """`picture` with each channel's gain and offset fitted to `reference` where `unchanged` has weight."""
     small = Extent.of(picture).within(LEVELS[0])
     have, want, prior = (resize(p, small).flatten(1) for p in (picture, reference, unchanged))
-    gain, offset = torch.ones(3, 1), (want - have).median(1, keepdim=True).values
+    gain, offset = torch.ones(3, 1), torch.tensor([quantiles(row, prior, 0.5) for row in want - have])
     for _ in range(ITERATIONS):
         error = (have * gain + offset - want).abs().amax(0, keepdim=True)
         # Geman-McClure weights, so that what the model really changed has no say.
-        weight = prior / (1 + (error / (error.median() + 1e-3)) ** 2) ** 2
+        weight = prior / (1 + (error / (quantiles(error, prior, 0.5)[0] + 1e-3)) ** 2) ** 2
         weight /= weight.sum()
         mean_have, mean_want = ((p * weight).sum(1, keepdim=True) for p in (have, want))
         spread = ((have - mean_have) ** 2 * weight).sum(1, keepdim=True)

@@ -3,6 +3,8 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..compositing.composite import Composite
+from ..models.bootstrap.adaptation import trained_resolution
+from ..models.host.family import native_resolution
 from ..models.host.sampling import Sampling
 from ..models.insertion.editor import Editor
 from ..models.insertion.insert import PLAIN_DENOISE, insert
@@ -11,19 +13,17 @@ from .base import (
     Node,
     composite_input,
     number,
-    picture_outputs,
     resolution,
     sampler_inputs,
-    schema,
     seed,
 )
-from .batches import rendered
+from .outcomes import noted_schema, reported
 
 
 class BootstrappedInsert(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return schema(
+        return noted_schema(
             "MagicInsertBootstrappedInsert",
             "Bootstrapped Insert",
             Menu.LIGHT,
@@ -49,10 +49,9 @@ class BootstrappedInsert(Node):
                     "Below 1 it starts from Cast Shadow's effect. "
                     f"0 is {PLAIN_DENOISE} for a plain checkpoint, and 1 for the others.",
                 ),
-                resolution(0, "Of the crop that the model sees. 0 is the model's own."),
+                resolution(0, "Of the crop that the model sees. 0 is its adapted LoRA's, or else its own."),
                 number("relight", 0, 0, 1, "How much of the model's change in light the subject takes too."),
             ],
-            picture_outputs(),
         )
 
     @classmethod
@@ -69,8 +68,9 @@ class BootstrappedInsert(Node):
     ) -> io.NodeOutput:
         prompts = {"positive": positive, "negative": negative}
         editor = Editor("Bootstrapped Insert", model, vae, allow_plain=True, **prompts)
-        results = tuple(
+        resolution = resolution or trained_resolution(model) or native_resolution(model)
+        outcomes = [
             insert(each, editor, positive, negative, Sampling(**settings), resolution, relight)
             for each in composite
-        )
-        return io.NodeOutput(rendered(results), results)
+        ]
+        return reported(outcomes, f"Painted at {resolution} px.")

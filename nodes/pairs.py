@@ -10,6 +10,7 @@ from ..common.errors import NoSubjectError, PairError
 from ..common.files import safe_stem
 from ..compositing.cutout.masks import Polarity, subject_alpha
 from ..compositing.images import from_pil
+from ..models.bootstrap.adaptation import PAIR_RESOLUTION
 from ..models.bootstrap.contact_sheet import Review, contact_sheets
 from ..models.bootstrap.faults import judge
 from ..models.bootstrap.filtering import overrules, survivors
@@ -95,7 +96,7 @@ class MakePairs(Node):
                 _name(),
                 seed("Another seed makes every pair again."),
                 *sampler_inputs(20, 4),
-                resolution(512, "Of the stored crops, and so of training."),
+                resolution(PAIR_RESOLUTION, "Of the stored crops, and so of training."),
                 advanced(
                     io.Boolean.Input(
                         "erase",

@@ -1,6 +1,7 @@
 import { app } from "../../scripts/app.js";
 import { boxTool } from "./box.js";
 import { lightTool } from "./light.js";
+import { addNote } from "./note.js";
 import { placeTool } from "./place.js";
 import { addStage } from "./stage.js";
 
@@ -11,9 +12,12 @@ const STAGES = {
   MagicInsertMureStitchMultiRef: { label: "Object box", tool: boxTool, size: [440, 800] },
 };
 
+const NOTED = ["MagicInsertBootstrappedInsert"];
+
 app.registerExtension({
   name: "MagicInsert.Stage",
   nodeCreated(node) {
+    if (NOTED.includes(node.comfyClass)) addNote(node);
     const stage = STAGES[node.comfyClass];
     if (!stage) return;
     addStage(node, stage.label, stage.tool(node));

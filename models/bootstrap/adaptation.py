@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from statistics import median_low
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ...common.errors import UnsupportedModelError
+from ...common.errors import ModelFileError, UnsupportedModelError
 from ...common.files import key_of
 from ...compositing.geometry import Extent
 from ..host import progress as host_progress
@@ -16,7 +18,9 @@ from ..host import sampling
 from ..host.conditioning import network_conditions
 from ..host.denoiser import to_model_space
 from ..host.family import Role, is_flux_or_qwen, name_of
+from ..host.weights import has_lora
 from ..insertion.editor import Editor
+from ..insertion.window import MULTIPLE
 from ..training.denoising import Conditions, DenoisingLoss, Hyperparameters, train_denoiser
 from ..training.fine_tune import FineTune
 from ..training.keys import Fingerprints, result_key
@@ -26,6 +30,7 @@ from ..training.store import Store
 from .pairs import PARTS, Pair
 
 ADAPTERS = Store("insertion", "style", FineTune.load)
+PAIR_RESOLUTION = 512  # Make Pairs' default, and so that of a LoRA whose file names none
 TARGETS = {
     # Not the modulation layers, which see only the timestep.
     Role.EDIT: r".*blocks\.\d+\.(\w+_attn\.(qkv|proj)|\w+_mlp\.[02]|linear[12]"
@@ -59,6 +64,10 @@ def adapt(
     if found := files.find(config.steps):
         return found
 
+    # After the key, which 0.2.0 made without it.
+    settings["resolution"] = median_low(
+        round(math.sqrt(Extent.of(pair.picture("mask")).area) / MULTIPLE) * MULTIPLE for pair in pairs
+    )
     examples = []
     for done, pair in enumerate(pairs):
         host_progress.show(done, len(pairs), f"Encoding pair {done + 1} of {len(pairs)}", None)
@@ -85,6 +94,16 @@ def adapt(
     else:
         segments = list(network.denoiser.unet_segments(area, convolutions=True))
     return train_denoiser(network, model, segments, example_at, files, settings, progress)
+
+
+def trained_resolution(model: Any) -> int | None:
+    """The resolution of the stored LoRA that is on `model`, if one is. A stock loader does not pass it on."""
+    for name in ADAPTERS.names() if model.patches else ():
+        with suppress(ModelFileError):
+            stored = FineTune.load(ADAPTERS.locate(name), mapped=True)
+            if has_lora(model, stored.weights):
+                return stored.settings.get("resolution", PAIR_RESOLUTION)
+    return None
 
 
 def _examples(editor: Editor, pair: Pair, insert: Any, remove: Any) -> list[tuple[Tensor, Any]]:

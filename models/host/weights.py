@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import comfy.lora
@@ -42,6 +42,15 @@ def with_lora(model: Any, lora: dict[str, Tensor], strength: float, source: str)
     ):
         raise ModelFileError(f"{source} was trained on a different network: this model has no {misfits[0]}.")
     return comfy.sd.load_lora_for_models(model, None, lora, strength, 0)[0]
+
+
+def has_lora(model: Any, lora: Mapping[str, Tensor]) -> bool:
+    """Whether a LoRA in the stock format is on `model`, whichever node put it there."""
+    name = min((name for name in lora if name.endswith(".lora_up.weight")), default=None)
+    if name is None:
+        return False
+    key = comfy.lora.model_lora_keys_unet(model.model, {}).get(name.removesuffix(".lora_up.weight"))
+    return next(_parts(lora[name])) in _parts(model.patches.get(key, ()))
 
 
 def fingerprint(patcher: Any, prefix: str = "") -> str:

@@ -38,9 +38,10 @@ class FineTune:
         tensor_files.write(path, self.weights, metadata)
 
     @staticmethod
-    def load(path: Path) -> FineTune:
+    def load(path: Path, *, mapped: bool = False) -> FineTune:
+        """`mapped` is quick, but Windows locks the file for as long as the weights are kept."""
         tensors, metadata = tensor_files.read(path)
         if metadata.get("magic_insert.tuning.version") != str(VERSION):
             raise ModelFileError(f"{path.name} was not saved by this version of Magic Insert.")
-        weights = {key: tensor.clone() for key, tensor in tensors.items()}  # Windows locks a mapped file
+        weights = tensors if mapped else {key: tensor.clone() for key, tensor in tensors.items()}
         return FineTune(weights, **json.loads(metadata["magic_insert.tuning"]))

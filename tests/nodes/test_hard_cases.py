@@ -11,6 +11,7 @@ import torch
 from magic_insert.common.errors import LimitError, MismatchError, NoSubjectError, TrainingError
 from magic_insert.compositing.geometry import Bounds
 from magic_insert.models.host.weights import fingerprint
+from magic_insert.models.insertion.editor import Editor
 from magic_insert.models.murestitch.stitch import Patch
 from magic_insert.nodes.adapt import AdaptInsertModel
 from magic_insert.nodes.insert import BootstrappedInsert
@@ -54,7 +55,7 @@ def test_five_inserts_in_a_row_leave_the_rest_alone(stitch):
             (image,), (mask,), *_ = multi_ref(stitch, scene=image, left=index / 5, right=index / 5 + 0.1)
         else:
             composite = paste(scene=image, x=0.1 + index / 5, size=0.15)[2]
-            image, (result,) = BootstrappedInsert.execute(
+            image, (result,), _ = BootstrappedInsert.execute(
                 composite=composite, **inputs, steps=1, resolution=64
             ).args
             mask = result.mask() + result.effect_mask()
@@ -72,10 +73,14 @@ def test_a_checkerboard_that_a_model_leaves_alone_keeps_its_size_and_place():
 @pytest.mark.parametrize(
     "where", [{"x": 0.0, "y": 0.3}, {"x": 1.0, "y": 1.2}, {"size": 0.005}, {"size": 4.0, "y": 2.5}]
 )
-def test_a_subject_in_a_corner_or_of_an_extreme_size(where):
+def test_a_subject_in_a_corner_or_of_an_extreme_size(where, monkeypatch):
+    edit = Editor.edit  # its noise would be refused, so it only tints the subject
+    monkeypatch.setattr(
+        Editor, "edit", lambda *given: given[1] * (1 - given[2] * (0.5 + 0.1 * edit(*given).mean()))
+    )
     composite = paste(scene=noise_scene(301, 203), **where)[2]
     inputs = family_inputs("flux2") | {"steps": 1, "resolution": 64, "relight": 0.5}
-    image, (result,) = BootstrappedInsert.execute(composite=composite, **inputs).args
+    image, (result,), _ = BootstrappedInsert.execute(composite=composite, **inputs).args
     assert image.isfinite().all()
     assert torch.equal(result.mask(), composite[0].mask())
     assert not torch.equal(result.whole_subject.pixels, composite[0].whole_subject.pixels)  # it is relit

@@ -23,9 +23,10 @@ from magic_insert.models.training.fine_tune import FineTune
 from magic_insert.models.training.loop import ParameterGroup, Trainer
 from magic_insert.models.training.recompute import recompute_to_fit
 from magic_insert.nodes.adapt import AdaptInsertModel
+from magic_insert.nodes.insert import BootstrappedInsert
 from magic_insert.tools.comfyui import PACK
 from networks import build_edit_model, denoise, edit_text, family_inputs, relative_error, with_saved_bytes
-from pictures import batch
+from pictures import batch, paste
 from training import files, make_pairs, shadowed
 
 FAMILIES = ["flux2", "kontext", "qwen", "inpainting"]
@@ -110,6 +111,16 @@ def test_the_lora_is_stock_and_makes_the_next_rounds_pairs(kind, tmp_path, steps
     assert fingerprint(inputs["model"]) == before
     loaded = nodes.LoraLoaderModelOnly().load_lora_model_only(inputs["model"], name, 1.0)[0]
     assert fingerprint(loaded) == fingerprint(adapted) != before
+    resolution = round(pairs[0].picture("mask").numel() ** 0.5 / 32) * 32
+    other = with_lora(inputs["model"], {key: 2 * weight for key, weight in lora.items()}, 1.0, "test")
+    stacked = with_lora(loaded, {key: 2 * weight for key, weight in lora.items()}, 0.5, "test")
+    found = [
+        adaptation.trained_resolution(each) for each in (adapted, loaded, stacked, other, inputs["model"])
+    ]
+    assert found == [resolution] * 3 + [None] * 2
+    with torch.inference_mode():
+        note = BootstrappedInsert.execute(composite=paste()[2], **inputs | {"model": loaded}, steps=1).args[2]
+    assert f" {resolution} px" in note
     assert make_pairs(inputs | {"model": adapted}, [shadowed()])[0].number == 2
 
     steps_run.clear()

@@ -11,6 +11,7 @@ from magic_insert.compositing.filters import blur, sample
 from magic_insert.compositing.geometry import Extent
 from magic_insert.models.host import sampling
 from magic_insert.models.host.weights import fingerprint
+from magic_insert.models.insertion.carry import carry_back
 from magic_insert.models.insertion.editor import Editor
 from magic_insert.models.insertion.window import Window
 from magic_insert.nodes.effects import CastShadow
@@ -21,6 +22,10 @@ from pictures import batch, flat_scene, paste, textured
 
 def composite_in(scene, **where):
     return paste(scene=scene, **{"y": 0.62, "size": 0.3} | where)[2][0]
+
+
+def relit(window, output, relight=0):
+    return carry_back(window, output, relight).composite
 
 
 def moved(picture, shift, zoom):
@@ -38,7 +43,7 @@ def moved(picture, shift, zoom):
 def test_drift_alone_leaves_no_patch():
     for scene in (flat_scene((0.5, 0.5, 0.5)), textured()):
         window = Window.around(composite := composite_in(scene), 256)
-        assert torch.equal(window.relit(window.picture * 0.97 + 0.035).render(), composite.render())
+        assert torch.equal(relit(window, window.picture * 0.97 + 0.035).render(), composite.render())
 
 
 def test_drift_does_not_tint_a_shadow():
@@ -48,7 +53,7 @@ def test_drift_does_not_tint_a_shadow():
     patch = (torch.hypot((x - 380) / 70, (y - 375) / 22) < 1).float()
     output = window.take(composite.render() * (1 - 0.5 * patch))
     drifted = output * torch.tensor([0.9, 1, 1.1])[:, None, None] + 0.02
-    shadow = window.relit(drifted).shadow.over(composite.extent.bounds)
+    shadow = relit(window, drifted).shadow.over(composite.extent.bounds)
     assert (shadow[:, 370:380, 370:420] - 0.5).abs().max() < 0.03
 
 
@@ -57,14 +62,14 @@ def test_a_model_that_changes_nothing_changes_nothing():
     (composite,) = CastShadow.execute(composite=(composite_in(batch(checks.expand(3, -1, -1))),)).args[1]
     window = Window.around(composite, 512)
     with_alpha = torch.cat([window.picture, window.picture[:1]])
-    assert torch.equal(window.relit(with_alpha).render(), composite.render())
+    assert torch.equal(relit(window, with_alpha).render(), composite.render())
 
 
 @pytest.mark.parametrize(("shift", "zoom"), [(3, 1), (0, 1.01), (-2, 0.99)])
 def test_a_moved_output_leaves_no_ghosts(shift, zoom):
     window = Window.around(composite := composite_in(textured()), 512)
     assert (
-        window.relit(moved(window.picture, shift, zoom)).render() - composite.render()
+        relit(window, moved(window.picture, shift, zoom)).render() - composite.render()
     ).abs().max() <= 2 / 255
 
 
@@ -79,7 +84,7 @@ def test_a_known_effect_comes_back_through_drift_shift_and_noise(towards):
     output = moved(window.take(wanted), 2, 1.005) * 1.03 - 0.03
     output += 0.01 * torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
 
-    result = window.relit(output)
+    result = relit(window, output)
     found = result.render()
     assert (found - wanted).abs()[:, patch[0] > 0.02].mean() < 2 / 255
     far = torch.hypot((x - 360) / 125, (y - 365) / 65) > 1
@@ -94,7 +99,7 @@ def test_a_model_can_take_back_the_drawn_shadow():
     window = Window.around(
         CastShadow.execute(composite=(plain,), light="manual", elevation=50, shading=0).args[1][0], 512
     )
-    result = window.relit(Window.around(plain, 512).picture)
+    result = relit(window, Window.around(plain, 512).picture)
     left, drawn = ((each.render() - plain.render()).norm() for each in (result, window.composite))
     assert left < 0.2 * drawn
 
@@ -103,7 +108,7 @@ def test_an_effect_never_ends_at_the_crop():
     window = Window.around(composite := composite_in(flat_scene(width=900, height=900), size=0.2), 256)
     output = window.picture.clone()
     output[:, 120:150] *= 0.4  # right across
-    darkness = 1 - window.relit(output).shadow.over(composite.extent.bounds)
+    darkness = 1 - relit(window, output).shadow.over(composite.extent.bounds)
     assert darkness.max() > 0.5
     assert darkness[:, :, : window.bounds.left + 2].max() == 0
     assert darkness[:, :, : composite.subject_bounds.left - 8].diff().abs().max() < 0.04
@@ -114,7 +119,7 @@ def test_relight_gives_the_subject_its_share_of_the_change():
     output = window.picture * (1 - 0.4 * window.alpha)
     solid = composite.whole_subject.pixels[3] == 1
     for relight, gain in ((0, 1), (0.5, 0.6**0.5), (1, 0.6)):
-        subject = window.relit(output, relight).whole_subject
+        subject = relit(window, output, relight).whole_subject
         assert torch.equal(subject.pixels[3], composite.whole_subject.pixels[3])
         assert (subject.pixels[:3] - gain * composite.whole_subject.pixels[:3])[:, solid].abs().mean() < 0.015
 
@@ -135,7 +140,7 @@ def test_a_real_pass_changes_only_the_ground(family, monkeypatch):
     composite, inputs = composite_in(textured()), family_inputs(family) | {"steps": 2, "resolution": 64}
     before, clip = fingerprint(inputs["model"]), build_clip(family) if family in ("sdxl", "sd15") else None
     output = clip and probe(inputs["model"], clip)
-    image, (result,) = BootstrappedInsert.execute(composite=(composite,), **inputs).args
+    image, (result,), _ = BootstrappedInsert.execute(composite=(composite,), **inputs).args
     again = BootstrappedInsert.execute(composite=(composite,), **inputs).args[0]
     same = (composite.mask() == 1) | (torch.arange(560)[:, None] < composite.subject_bounds.top)
     assert torch.equal(image[same], batch(composite.render())[same])
@@ -180,7 +185,7 @@ def test_a_generated_shadow_stays_off_what_stands_in_front():
     window = Window.around(composite := composite_in(textured(), occlusion=post), 256)
     x, y = composite.extent.bounds.centres()
     patch = (torch.hypot((x - 360) / 80, (y - 365) / 22) < 1).float()
-    shadow = window.relit(window.take(composite.render() * (1 - 0.5 * patch))).shadow
+    shadow = relit(window, window.take(composite.render() * (1 - 0.5 * patch))).shadow
     row = shadow.over(composite.extent.bounds)[0, 365]
     assert (row[383:397] == 1).all()
     assert (row[405:420] < 0.6).all()
