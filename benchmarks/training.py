@@ -82,7 +82,8 @@ def measure(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
     clock = StepClock()
     run(WARM_UP + TIMED)
     step = float(clock.seconds()[WARM_UP:].mean())
-    return {"step": step, "setup": clock.elapsed() - (WARM_UP + TIMED) * step, "memory": clock.gigabytes()}
+    setup = max(0, clock.elapsed() - (WARM_UP + TIMED) * step)
+    return {"step": step, "setup": setup, "memory": clock.gigabytes()}
 
 
 def main() -> None:

@@ -14,8 +14,7 @@ from .comfyui import PACK
 from .live_server import Server
 from .newer_core import NEWER_CORE
 
-SMALL: dict[str, float] = {"steps": 2, "resolution": 128, "count": 2, "strictness": 0}
-SMALL |= {"relight": 0.5}  # random weights draw no shadow, so this is how their work reaches the picture
+SMALL = {"steps": 2, "resolution": 128, "count": 2, "strictness": 0}
 SMALL |= dict.fromkeys(("width", "height", "target_width", "target_height"), 128)
 
 
