@@ -33,9 +33,7 @@ def insert(
     def paint(reach: float) -> Outcome:
         window = Window.around(composite if plain else composite.without_effects(), resolution, reach)
         start = free = None
-        if (
-            plain
-        ):  # it would repaint everything, so it is masked to the ground, and the subject if that is relit
+        if plain:  # it would repaint everything, so it is masked to the ground and any relit subject
             free = torch.where(window.alpha < SOLID_ALPHA, window.ground > 0, relight > 0).float()
         elif settings.denoise < 1:
             start = Window.around(composite, resolution, reach).picture

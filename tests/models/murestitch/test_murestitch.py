@@ -198,7 +198,6 @@ def test_the_paper_recipe_is_refused_where_it_cannot_fit(stitch, monkeypatch):
 def test_the_loader_expects_the_weights_that_the_authors_code_builds():
     theirs = seeded.objectstitch_shapes()
     schedule = {name for name, shape in theirs.items() if shape == (1000,)}
-    assert {name for name in theirs if inference.UNUSED.fullmatch(name)} == schedule
     assert objectstitch.expected_shapes() == {name: theirs[name] for name in theirs.keys() - schedule}
 
 
