@@ -87,8 +87,6 @@ def first_picture(seeded_base):
 
 def on_shared_pictures(prompt, server):
     """Where they are not there, the pack's samples stay."""
-    if titled(prompt, "Bootstrapped Insert"):  # random weights draw no shadow, but they do relight
-        inputs_of(prompt, "Bootstrapped Insert")["relight"] = 0.5
     car = MURECOM_CAR
     if titled(prompt, "References") and car.is_dir():
         shutil.copytree(
