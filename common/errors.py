@@ -14,16 +14,21 @@ class MismatchError(MagicInsertError):
 
 
 class NoSubjectError(MagicInsertError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(
-            f"No subject was found: {reason}. Wire the subject's mask into `mask`, from "
-            "RemoveBackground or from LoadImage with a transparent PNG."
-        )
+    """`reason` is a clause."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        remedy = remedy or "Wire the subject's mask into `mask`, from Select Subject or RemoveBackground."
+        super().__init__(f"No subject was found: {reason}. {remedy}")
+        self.reason = reason
 
 
 class BusyBackdropError(NoSubjectError):
     def __init__(self) -> None:
         super().__init__("the backdrop is not plain enough to cut the subject from")
+
+
+class UnclearOutlineError(NoSubjectError):
+    """The backdrop is plain, but cutting the subject from it would be a guess."""
 
 
 class PairError(MagicInsertError):
@@ -47,4 +52,8 @@ class ModelFileError(MagicInsertError):
 
 
 class TrainingError(MagicInsertError):
+    pass
+
+
+class PicksError(MagicInsertError):
     pass

@@ -28,8 +28,10 @@ def paste(
             f"The subject is wholly outside the scene at x={placement.x:g}, y={placement.y:g}. "
             "`x` and `y` place its feet, as fractions of the scene from 0 to 1."
         )
+    rgba = unpremultiply(pixels)
+    rgba[3].clamp_(max=float(cutout.rgba[3].max()))  # bicubic overshoots, which would rim glass or smoke
     foreground = Foreground.of(extent, figure, occlusion, depth)
-    return Composite(scene[:3], cutout, placement, foreground, Layer.of(bounds, unpremultiply(pixels), 0))
+    return Composite(scene[:3], cutout, placement, foreground, Layer.of(bounds, rgba, 0))
 
 
 def warp(

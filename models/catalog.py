@@ -75,6 +75,7 @@ def _newer(folder: str, repository: str, path: str, gigabytes: float, licence: s
     return ModelFile(folder, repository, path, gigabytes, licence, newer_host=True)
 
 
+# For core's Remove Background, which no template uses but artists may wire in.
 MATTING = _newer(
     "background_removal", "Comfy-Org/BiRefNet", "background_removal/birefnet.safetensors", 0.4, "MIT"
 )

@@ -10,7 +10,7 @@ from comfy_api.latest import ComfyExtension, io
 from ..common.files import atomic
 from ..models.catalog import SCORE_FOLDER, SELECTION_FOLDER
 from ..models.host import folders
-from . import download_routes, routes
+from . import download_routes, routes, select_route
 from .adapt import AdaptInsertModel
 from .effects import CastShadow, Harmonize
 from .insert import BootstrappedInsert
@@ -21,11 +21,14 @@ from .pairs import FilterPairs, LoadPairs, MakePairs, PairPrompts
 from .paste import DeshadowPaste
 from .pose import PosePrompt, SuggestPose
 from .score import Score
+from .select import SelectForeground, SelectSubject
 from .style import StyleInject
 from .subject import LoadSubject, PersonalizeSubject
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 NODES: list[type[io.ComfyNode]] = [
+    SelectSubject,
+    SelectForeground,
     PersonalizeSubject,
     LoadSubject,
     StyleInject,
@@ -57,6 +60,7 @@ class MagicInsert(ComfyExtension):
         folders.register(SCORE_FOLDER)
         folders.register(SELECTION_FOLDER)
         routes.register()
+        select_route.register()
         download_routes.register()
         # The example workflows open with these, and LoadImage reads only from the input folder.
         for sample in SAMPLES.rglob("*.*"):

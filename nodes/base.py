@@ -14,6 +14,7 @@ from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Placement
 from ..models.host import folders
 from ..models.host.sampling import OWN_SCHEDULER
+from .batches import is_selection
 
 COMPOSITE = io.Custom("MAGIC_INSERT_COMPOSITE")  # a tuple of Composite, one for each picture of a batch
 
@@ -35,6 +36,7 @@ class Node(io.ComfyNode):
 
     run: Any
     lists: tuple[str, ...] = ()  # with `is_input_list`, the inputs that `run` takes as lists
+    marked = "mask"  # the input that `mask_marks` is about
 
     @classmethod
     def execute(cls, **given: Any) -> io.NodeOutput:
@@ -46,6 +48,8 @@ class Node(io.ComfyNode):
             # The server checks a widget's range, but not that of a number wired into it.
             if getattr(field, "max", None) is not None and not field.min <= value <= field.max:
                 raise LimitError(f"`{field.id}` is {value}; it must be from {field.min} to {field.max}.")
+        if values.get("mask_marks") == "auto" and is_selection(values[cls.marked]):
+            values["mask_marks"] = "subject"
         return cls.run(**values)
 
 

@@ -19,6 +19,7 @@ MAX_LIST = 500
 MAX_BATCH_PIXELS = 270_000_000  # eight 8K pictures
 
 _RENDERED = WeakIdKeyDictionary()  # an entry dies with its image
+_SELECTIONS = WeakIdKeyDictionary()
 
 
 def check_size(name: str, extent: Extent, count: int = 1) -> None:
@@ -90,6 +91,17 @@ def image_batch(items: Sequence[Tensor]) -> Tensor:
 
 def mask_batch(items: Sequence[Tensor]) -> Tensor:
     return image_batch(items)[..., 0]
+
+
+def as_selection(masks: Tensor) -> Tensor:
+    """Notes that a MASK is 1 on what was selected, so that no node after it has to guess what it means."""
+    _SELECTIONS[masks] = True
+    return masks
+
+
+def is_selection(masks: Tensor | list[Tensor] | None) -> bool:
+    batches = masks if isinstance(masks, list) else [masks]
+    return all(batch is not None and batch in _SELECTIONS for batch in batches)
 
 
 def rendered(composites: Sequence[Composite]) -> Tensor:

@@ -35,8 +35,16 @@ def load_image(name: str) -> tuple[Tensor, Tensor]:
     return images[:1], masks[:1]
 
 
-def first_in(folder: str) -> tuple[Tensor, Tensor]:
-    return _with_mask(folder, _entries(folder)[0])
+def load_from(name: str, index: int = 0) -> tuple[Tensor, Tensor]:
+    """A picture and its mask, by a LoadImage value, or by a folder and a slash and its place there."""
+    if not name.endswith("/"):
+        return load_image(name)
+    entries = _entries(name.rstrip("/"))
+    return _with_mask(name, entries[index % len(entries)])
+
+
+def count_in(name: str) -> int:
+    return len(_entries(name.rstrip("/"))) if name.endswith("/") else 1
 
 
 def folder_fingerprint(folder: Path | None) -> str | float:
@@ -105,4 +113,4 @@ def _with_mask(folder: str, entry: PictureFile) -> tuple[Tensor, Tensor]:
             mask_in_file(drawn[..., :3].float().numpy(), (1 - clear).float().numpy())
         )
     # Without transparency it stays LoadImage's blank, which every node reads as no mask.
-    return image, 1 - clear if clear.max() >= 0.5 else clear.new_zeros(1, 64, 64)
+    return image, 1 - clear if clear.max() >= 0.1 else clear.new_zeros(1, 64, 64)

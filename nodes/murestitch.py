@@ -47,9 +47,7 @@ def _shared_inputs() -> list[Any]:
         io.Image.Input(
             "references", tooltip="1 to 10 photos of one object: a batch, or a list of any sizes."
         ),
-        io.Mask.Input(
-            "reference_masks", optional=True, tooltip="Either way round. Not needed on plain backdrops."
-        ),
+        io.Mask.Input("reference_masks", optional=True, tooltip="From Select Subject. Either way round."),
     ]
 
 
@@ -100,6 +98,7 @@ class LoadMureStitch(Node):
 
 class MureStitchFinetune(Node):
     lists = ("references", "reference_masks")
+    marked = "reference_masks"
 
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -143,6 +142,7 @@ class MureStitchFinetune(Node):
 
 class MureStitchMultiRef(Node):
     lists = ("references", "reference_masks", "scene", "box_mask")
+    marked = "reference_masks"
 
     @classmethod
     def define_schema(cls) -> io.Schema:

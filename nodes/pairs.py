@@ -73,6 +73,7 @@ class PairPrompts(Node):
 
 
 class MakePairs(Node):
+    marked = "masks"
     lists = ("images", "masks")
 
     @classmethod

@@ -9,9 +9,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..compositing.cutout import Cutout, cut_out
 from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Extent, Placement
+from ..compositing.painted import painted_part
 from ..compositing.paste import paste
 from .base import Menu, Node, mask_marks, number, picture_outputs, placement_inputs, schema, with_preview
-from .batches import check_size, composites_of, mask_batch, masks, paired, pictures, rendered
+from .batches import check_size, composites_of, is_selection, mask_batch, masks, paired, pictures, rendered
 from .previews import preview
 
 # ComfyUI's cache hands over the same tensors when only the placement changes. An entry dies with its image.
@@ -30,10 +31,12 @@ class DeshadowPaste(Node):
                 "Cuts a subject out, leaves its old shadow behind, and pastes it where you drag it.",
                 [
                     io.Image.Input(
-                        "subject", tooltip="On a plain backdrop, or on any backdrop if `mask` is wired."
+                        "subject", tooltip="Any picture if `mask` is wired; otherwise on a plain backdrop."
                     ),
                     io.Image.Input("scene", tooltip="Wire an earlier result here to add a second subject."),
-                    io.Mask.Input("mask", optional=True, tooltip="The subject's mask, either way round."),
+                    io.Mask.Input(
+                        "mask", optional=True, tooltip="From Select Subject, or any other, either way round."
+                    ),
                     io.Image.Input(
                         "depth",
                         optional=True,
@@ -42,7 +45,7 @@ class DeshadowPaste(Node):
                     io.Mask.Input(
                         "occlusion",
                         optional=True,
-                        tooltip="White on whatever in the scene is in front of the subject.",
+                        tooltip="From Select Foreground, or painted: white on what is in front.",
                     ),
                     *placement_inputs(),
                     number("rotation", 0, -180, 180, "Degrees clockwise about the feet.", 0.1),
@@ -74,8 +77,12 @@ class DeshadowPaste(Node):
             occlusion=masks("occlusion", occlusion),
         )
         check_size("scene", Extent.of(scenes[0]), len(jobs))
+
+        def hiding(picture: Tensor, front: Tensor | None) -> Tensor | None:
+            return front if is_selection(occlusion) else painted_part(picture, front, "occlusion")
+
         composites = tuple(
-            replace(paste(cut, back, placement, depth=far, occlusion=front), earlier=earlier)
+            replace(paste(cut, back, placement, depth=far, occlusion=hiding(back, front)), earlier=earlier)
             for cut, (back, earlier), far, front in jobs
         )
         first = composites[0]

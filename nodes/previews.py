@@ -1,19 +1,24 @@
 """Small pictures for the canvases in `web`."""
 
+import base64
 import hashlib
 import io
 from pathlib import Path
 from typing import Any
 
 import folder_paths
+import torch
 from torch import Tensor
 
 from ..common.files import atomic
+from ..compositing.filters import dilate, thumbnail
 from ..compositing.geometry import Extent
 from ..compositing.images import to_pil
 
 FOLDER = "magic-insert"
 SIDE = 800  # roughly
+OUTLINE_SIDE = 512
+VEIL = 0.62  # over what is not selected
 
 
 def preview(picture: Tensor) -> dict[str, Any]:
@@ -36,4 +41,18 @@ def preview(picture: Tensor) -> dict[str, Any]:
         "type": "temp",
         "width": extent.width,
         "height": extent.height,
+    }
+
+
+def outline_preview(alpha: Tensor) -> dict[str, Any]:
+    """A veil over all but a selection, with a line round it. It is sent inline, to save a request."""
+    small = thumbnail(alpha, OUTLINE_SIDE)
+    inside = small > small.max() / 2
+    line = (dilate(inside, 1) & ~inside).float()
+    veil = torch.maximum(line, VEIL * (1 - small) * inside.any())
+    to_pil(torch.cat([line, veil])).save(buffer := io.BytesIO(), "png", compress_level=1)
+    data = buffer.getvalue()
+    return {
+        "filename": hashlib.sha256(data).hexdigest()[:16],
+        "data": f"data:image/png;base64,{base64.b64encode(data).decode()}",
     }

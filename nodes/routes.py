@@ -11,7 +11,7 @@ from ..common.errors import MagicInsertError
 from ..compositing.cutout import cut_out
 from ..compositing.cutout.masks import Polarity
 from .batches import masks, pictures
-from .load_pictures import first_in, load_image
+from .load_pictures import load_from
 from .previews import preview
 
 
@@ -31,17 +31,18 @@ async def _preview(request: web.Request) -> web.Response:
     try:
         result = await asyncio.to_thread(_load, name, cast(Polarity | None, marks), "alpha" in request.query)
     except (OSError, Image.DecompressionBombError, ValueError) as error:
-        reason = (
-            str(error)
-            if isinstance(error, MagicInsertError)
-            else "That is not a picture in ComfyUI's folders."
-        )
-        return web.json_response({"error": reason})
+        return web.json_response({"error": reason_for(error)})
     return web.json_response(result)
 
 
+def reason_for(error: Exception) -> str:
+    return (
+        str(error) if isinstance(error, MagicInsertError) else "That is not a picture in ComfyUI's folders."
+    )
+
+
 def _load(name: str, marks: Polarity | None, alpha: bool) -> dict[str, Any]:
-    images, mask = first_in(name) if name.endswith("/") else load_image(name)
+    images, mask = load_from(name)
     picture = pictures("image", images)[0]
     if marks is not None:
         # The run will say what is wrong, or will get a better mask from a model.

@@ -3,6 +3,7 @@ import json
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..common.errors import BusyBackdropError, UnclearOutlineError
 from ..compositing.cutout.masks import Polarity
 from ..models.catalog import DINOS
 from ..models.scores.metrics import ScoreInputs, Texts, installed, score
@@ -14,6 +15,8 @@ SIDE = 256  # of a subject's portrait: what DINO scales a picture to
 
 
 class Score(Node):
+    marked = "subject_mask"
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return schema(
@@ -71,7 +74,15 @@ class Score(Node):
             scene=pictures("scene", scene),
         ):
             inserted = picture if matte is None else Photo.of(picture, matte, "subject").portrait(SIDE)[0]
-            portrait = Photo.of(original, original_matte, mask_marks).portrait(SIDE)[0]
+            portrait = _original(original, original_matte, mask_marks).portrait(SIDE)[0]
             results.append(score(ScoreInputs(picture, inserted, portrait, backdrop), Texts(**texts), dino))
         report = json.dumps(results, indent=1)
         return io.NodeOutput(report, ui={"text": [report]})
+
+
+def _original(picture: Tensor, mask: Tensor | None, marks: Polarity) -> Photo:
+    """A picture that cannot be cut out is compared whole."""
+    try:
+        return Photo.of(picture, mask, marks)
+    except (BusyBackdropError, UnclearOutlineError):
+        return Photo.of(picture, picture.new_ones(1, *picture.shape[1:]), "subject")

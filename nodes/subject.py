@@ -42,9 +42,7 @@ class PersonalizeSubject(Node):
                 *_base_inputs(),
                 io.Vae.Input("vae", tooltip="The same checkpoint's VAE."),
                 io.Image.Input("image", tooltip="One picture of the subject, or a batch."),
-                io.Mask.Input(
-                    "mask", optional=True, tooltip="Either way round. Not needed on a plain backdrop."
-                ),
+                io.Mask.Input("mask", optional=True, tooltip="From Select Subject. Either way round."),
                 text("name", "subject", "What the saved subject is called."),
                 text(
                     "noun", "character", "What it is, such as dog or robot. The tokens start from this word."

@@ -13,8 +13,6 @@ def _node(inputs: dict[str, Any], output: str, name: str) -> dict[str, Any]:
 
 
 NEWER_CORE = {
-    "LoadBackgroundRemovalModel": _node({"bg_removal_name": "COMBO"}, "BACKGROUND_REMOVAL", "bg_model"),
-    "RemoveBackground": _node({"bg_removal_model": "BACKGROUND_REMOVAL", "image": "IMAGE"}, "MASK", "mask"),
     "LoadDA3Model": _node(
         {"model_name": "COMBO", "weight_dtype": ("COMBO", "default")}, "DA3_MODEL", "DA3_MODEL"
     ),

@@ -7,9 +7,8 @@ from typing import Any
 import torch
 
 from ..commands.workflows import Prompt, api_workflow
-from ..compositing.geometry import Extent
 from ..compositing.images import to_pil
-from . import seeded
+from . import pretrained, seeded
 from .comfyui import PACK
 from .live_server import Server
 from .newer_core import NEWER_CORE
@@ -27,7 +26,7 @@ def seeded_options(base: Path, size: str) -> list[str]:
     seeded.write_edit_models(editors)
     paths = {root.name: {kind.name: str(kind) for kind in root.iterdir()} for root in (models, editors)}
     (base / "paths.yaml").write_text(json.dumps(paths), "utf-8")
-    return ["--extra-model-paths-config", str(base / "paths.yaml")]
+    return ["--extra-model-paths-config", str(base / "paths.yaml"), *pretrained.server_options()[1:]]
 
 
 def node(kind: str, **inputs: Any) -> dict[str, Any]:
@@ -35,17 +34,12 @@ def node(kind: str, **inputs: Any) -> dict[str, Any]:
 
 
 def for_the_cpu(name: str, server: Server) -> Prompt:
-    """The workflow at a small size, with fixed answers in place of core's matting, depth and LLM nodes.
+    """The workflow at a small size, with fixed answers in place of core's depth and LLM nodes.
 
-    0.3.75 lacks those, and with random weights they would find no subject, ground or pose.
+    0.3.75 lacks those, and with random weights they would find no ground or pose.
     """
-    x, y = Extent(256, 256).bounds.centres()
-    to_pil((torch.hypot((x - 128) / 70, (y - 128) / 110) < 1)[None].float()).save(
-        server.base / "input/matte.png"
-    )
     to_pil(torch.linspace(0, 1, 200)[None, :, None].expand(1, 200, 300)).save(server.base / "input/depth.png")
     answers = {
-        "RemoveBackground": node("LoadImageMask", image="matte.png", channel="red"),
         "DA3Render": node("LoadImage", image="depth.png"),
         "TextGenerate": node("PrimitiveString", value="<think>Hm.</think>\nPOSE: (waving:2)"),
     }

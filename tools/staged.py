@@ -23,9 +23,13 @@ class Staged:
         """Intersection over union with the subject, and the share of the shadow's pixels that were kept."""
         kept = torch.zeros_like(self.subject)
         cutout.bounds.crop(kept).copy_(cutout.rgba[3:] > 0.5)
-        return float((kept & self.subject).sum() / (kept | self.subject).sum()), float(
-            kept[self.shadow].float().mean()
-        )
+        return overlap(kept, self.subject), float(kept[self.shadow].float().mean())
+
+
+def overlap(alpha: Tensor, truth: Tensor) -> float:
+    """Intersection over union of the parts that are over half opaque."""
+    found, wanted = alpha.float() > 0.5, truth.float() > 0.5
+    return float((found & wanted).sum() / (found | wanted).sum())
 
 
 def stage(rgba: Tensor, backdrop: str) -> Staged:

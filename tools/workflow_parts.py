@@ -84,11 +84,20 @@ def painted(
     return graph.add("VAEDecode", "Decode", 80, samples=sampler["latent"], vae=vae)["image"]
 
 
-def matte(graph: Graph, picture: Output) -> Output:
-    model = graph.add("LoadBackgroundRemovalModel", "Matting model", 90, bg_removal_name=catalog.MATTING.name)
-    return graph.add(
-        "RemoveBackground", "Remove Background", 80, bg_removal_model=model["bg_model"], image=picture
-    )["mask"]
+def selected(graph: Graph, source: Node | Output, title: str = "Select Subject") -> dict[str, Output]:
+    """The `image` of a loader or of a model, and the `mask` of its subject."""
+    inputs = {"image": source} if isinstance(source, Output) else _loaded(source)
+    return inputs | {"mask": graph.add("MagicInsertSelectSubject", title, 640, **inputs)["mask"]}
+
+
+def staged(graph: Graph, scene: Node) -> dict[str, Output]:
+    """Deshadow Paste's `scene`, and its `occlusion`."""
+    front = graph.add("MagicInsertSelectForeground", "Select Foreground", 540, **_loaded(scene))
+    return {"scene": scene["image"], "occlusion": front["mask"]}
+
+
+def _loaded(loader: Node) -> dict[str, Output]:
+    return {"image": Output(loader, 0), "mask": Output(loader, 1)}
 
 
 def placed(

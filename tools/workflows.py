@@ -9,49 +9,60 @@ from . import workflow_parts as parts
 from .graph import Graph, Node, Output
 
 DRAG = "Load a subject and a scene, **drag the subject into place**, and press Run.\n\n"
-BACKDROP = (
-    "The subject needs a plain backdrop or a transparent one. Otherwise wire Remove Background into `mask`."
-)
-BEHIND = "\n\nTo stand it behind something, paint over that thing in the Scene's mask editor."
+SELECT = "If Select Subject's outline is wrong, click to add, right-click to remove, or drag a box."
+BEHIND = "\n\nTo stand the subject behind something, click that thing in Select Foreground."
 CLASSICAL = (
     "\n\nThe colours and shadow use no model. They are a classical approximation, not the paper's method."
 )
 LEARNING = """1. Load a subject and a scene, and set `noun` to what the subject is.
-2. **Drag the subject into place**, and press Run.
+2. Check the outline in Select Subject: that is what is learned.
+3. **Drag the subject into place**, and press Run.
 
 The first run trains the subject and saves it. Later runs find it again.
 
 """
-STITCHING = """1. Put 1 to 10 photos of one object in a folder under `input`, \
-each with a mask (`NAME-mask.png`), transparency or a plain backdrop. Name it in References.
-2. Load a scene, **drag the box**, and press Run.
+STITCHING = """1. Put 1 to 10 photos of one object in a folder under `input`, and name it in References.
+2. Page through them in Select Subject, and correct any outline.
+3. Load a scene, **drag the box**, and press Run.
 
 The first run learns the object and saves it. \
 `lora` fits a small card; `paper` is as published, and needs 15 GB."""
 UNWANTED = "cropped, blurry, text, watermark"
 
 
-def _inputs(subject: Node, scene: Node) -> dict[str, Any]:
-    return {"subject": Output(subject, 0), "mask": Output(subject, 1), "scene": Output(scene, 0)}
+def _subject(graph: Graph, source: Node | Output, title: str = "Select Subject") -> dict[str, Any]:
+    """Deshadow Paste's `subject` and `mask`."""
+    found = parts.selected(graph, source, title)
+    return {"subject": found["image"], "mask": found["mask"]}
+
+
+def _inputs(graph: Graph, subject: Node, scene: Node, *, foreground: bool = True) -> dict[str, Any]:
+    graph.group("Select", 420)
+    return _subject(graph, subject) | (
+        parts.staged(graph, scene) if foreground else {"scene": Output(scene, 0)}
+    )
 
 
 def instant(graph: Graph) -> None:
-    subject, scene = parts.pictures(graph, DRAG + BACKDROP + BEHIND + CLASSICAL)
-    parts.save(graph, parts.placed(graph, **_inputs(subject, scene), occlusion=scene["mask"]))
+    subject, scene = parts.pictures(graph, DRAG + SELECT + BEHIND + CLASSICAL)
+    parts.save(graph, parts.placed(graph, **_inputs(graph, subject, scene)))
 
 
 def two_subjects(graph: Graph) -> None:
     note = (
         "Place the farther subject first. Its picture is the scene of the second.\n\n"
-        + BACKDROP
+        + SELECT
         + BEHIND
         + CLASSICAL
     )
     subject, scene = parts.pictures(graph, note)
     graph.column(320)
     other = graph.add("LoadImage", "Second subject", 340, image="magic-insert-subject-2.png")
-    first = parts.placed(graph, **_inputs(subject, scene), occlusion=scene["mask"], x=0.42, y=0.82, size=0.38)
-    parts.save(graph, parts.placed(graph, " 2", **_inputs(other, first), x=0.6, y=0.92, size=0.44))
+    inputs = _inputs(graph, subject, scene)
+    graph.column(420)
+    second = _subject(graph, other, "Select Subject 2")
+    first = parts.placed(graph, **inputs, x=0.42, y=0.82, size=0.38)
+    parts.save(graph, parts.placed(graph, " 2", **second, scene=first["image"], x=0.6, y=0.92, size=0.44))
 
 
 def many_scenes(graph: Graph) -> None:
@@ -60,11 +71,12 @@ def many_scenes(graph: Graph) -> None:
         "The subject goes to the same spot in each."
     )
     loaded = parts.pictures(graph, note + CLASSICAL, scene=("Scenes", "magic-insert-scenes"))
-    parts.save(graph, parts.placed(graph, **_inputs(*loaded), y=0.94, size=0.4))
+    parts.save(graph, parts.placed(graph, **_inputs(graph, *loaded, foreground=False), y=0.94, size=0.4))
 
 
 def behind_things(graph: Graph) -> None:
     subject, scene = parts.pictures(graph, DRAG + "Whatever is nearer than its feet hides it." + CLASSICAL)
+    inputs = _inputs(graph, subject, scene, foreground=False)
     graph.group("Depth", 340)
     model = graph.add("LoadDA3Model", "Depth model", 170, model_name=catalog.DEPTH.name)
     geometry = graph.add(
@@ -72,7 +84,7 @@ def behind_things(graph: Graph) -> None:
     )
     depth = graph.add("DA3Render", "Depth map", 150, da3_geometry=geometry["da3_geometry"])["image"]
     graph.add("PreviewImage", "Depth preview", 280, images=depth)
-    parts.save(graph, parts.placed(graph, **_inputs(subject, scene), depth=depth))
+    parts.save(graph, parts.placed(graph, **inputs, depth=depth))
 
 
 def generated_shadow(graph: Graph) -> None:
@@ -80,7 +92,7 @@ def generated_shadow(graph: Graph) -> None:
         "An edit model paints the shadow and reflection. To use a LoRA from `bootstrap`, "
         "add it after the model."
     )
-    last = parts.placed(graph, **_inputs(*parts.pictures(graph, note)), shadow=False)
+    last = parts.placed(graph, **_inputs(graph, *parts.pictures(graph, note)), shadow=False)
     parts.save(graph, parts.inserted(graph, last))
 
 
@@ -88,15 +100,14 @@ def magic_insert(
     graph: Graph, note: str, *, pose: str = "", by_llm: bool = False, sdxl_only: bool = False
 ) -> None:
     subject, scene = parts.pictures(graph, LEARNING + note)
+    graph.group("Select", 420)
+    found, stage = parts.selected(graph, subject), parts.staged(graph, scene)
     text, where = (
         _llm_pose(graph, scene) if by_llm else (f"a <subject>{pose}, full body, on a plain background", {})
     )
     graph.group("Learn the subject and the style", 380)
     base = parts.sdxl(graph)
-    inputs = {name: base[name] for name in ("model", "clip", "vae")} | {
-        "image": subject["image"],
-        "mask": subject["mask"],
-    }
+    inputs = {name: base[name] for name in ("model", "clip", "vae")} | found
     learned = graph.add(
         "MagicInsertPersonalizeSubject", "Personalize Subject", 520, **inputs, name="robot", noun="robot"
     )
@@ -110,8 +121,8 @@ def magic_insert(
         prompts = parts.traced(graph, learned["portrait"], prompts)
     picture = parts.painted(graph, model, base["vae"], prompts)
     if not sdxl_only:
-        return _finish(graph, picture, scene, where)
-    last = _placed(graph, picture, scene, shadow=True, mask=parts.matte(graph, picture))
+        return _finish(graph, picture, stage | where)
+    last = _placed(graph, picture, stage, shadow=True)
     graph.group("Refine the shadow", 360)
     positive = parts.prompt(graph, "Shadow prompt", base, "standing on the ground, casting a shadow")
     inputs = {"model": base["model"], "vae": base["vae"], "positive": positive, "negative": negative}
@@ -126,18 +137,33 @@ def no_training(graph: Graph) -> None:
     subject, scene = parts.pictures(
         graph, note + " It keeps the outline, but less of the subject's identity."
     )
-    _restyle(graph, subject["image"], scene, "a [noun], full body, on a plain background", {})
+    graph.group("Select", 420)
+    found, stage = parts.selected(graph, subject), parts.staged(graph, scene)
+    graph.column(300)
+    size = graph.add("GetImageSize", "Its size", 130, image=found["image"])
+    white = graph.add("EmptyImage", "White", 170, width=size["width"], height=size["height"], color=0xFFFFFF)
+    alone = graph.add(
+        "ImageCompositeMasked",
+        "Subject on white",
+        190,
+        destination=white["image"],
+        source=found["image"],
+        mask=found["mask"],
+    )
+    _restyle(graph, alone["image"], stage, "a [noun], full body, on a plain background")
 
 
 def murestitch(graph: Graph, *, restyled: bool = False) -> None:
     note = STITCHING + "\n\nSDXL then repaints it in the scene's style. Say what it is in Noun." * restyled
     photos, scene = parts.pictures(graph, note, subject=("References", "magic-insert-object"))
+    graph.group("Select", 420)
+    found = parts.selected(graph, photos)
     graph.group("Learn the object", 380)
     loaded = graph.add(
         "MagicInsertLoadMureStitch", "Load MureStitch", 130, checkpoint=catalog.OBJECTSTITCH.name
     )
     inputs = {name: loaded[name] for name in ("model", "vae", "encoder")}
-    inputs |= {"references": photos["images"], "reference_masks": photos["masks"]}
+    inputs |= {"references": found["image"], "reference_masks": found["mask"]}
     tuned = graph.add(
         "MagicInsertMureStitchFinetune", "MureStitch Finetune", 520, **inputs, name="robot", recipe="lora"
     )
@@ -147,8 +173,8 @@ def murestitch(graph: Graph, *, restyled: bool = False) -> None:
     stitched = graph.add("MagicInsertMureStitchMultiRef", "MureStitch Multi-Ref", 960, **inputs, **box)
     if not restyled:
         return parts.save(graph, stitched)
-    where = {name: stitched[name] for name in ("x", "y", "size")}
-    return _restyle(graph, stitched["close_up"], scene, "a [noun]", where, from_picture=True)
+    where = {"scene": scene["image"]} | {name: stitched[name] for name in ("x", "y", "size")}
+    return _restyle(graph, stitched["close_up"], where, "a [noun]", from_picture=True)
 
 
 def bootstrap(graph: Graph) -> None:
@@ -179,12 +205,12 @@ def bootstrap(graph: Graph) -> None:
         "KSampler", "Sampler", 480, **inputs, **parts.FEW_STEPS, sampler_name="euler", scheduler="simple"
     )
     pictures = graph.add("VAEDecode", "Decode", 80, samples=sampler["latent"], vae=vae)["image"]
-    graph.group("Make pairs", 360)
-    masks, remove = parts.matte(graph, pictures), parts.prompt(graph, "Removal prompt", text, parts.REMOVE)
+    graph.group("Make pairs", 420)
+    masks = parts.selected(graph, pictures)["mask"]
+    graph.column(360)
+    remove = parts.prompt(graph, "Removal prompt", text, parts.REMOVE)
     inputs = {"model": model, "vae": vae, "positive": remove, "images": pictures, "masks": masks}
-    made = graph.add(
-        "MagicInsertMakePairs", "Make Pairs", 480, **inputs, **parts.FEW_STEPS, mask_marks="subject"
-    )
+    made = graph.add("MagicInsertMakePairs", "Make Pairs", 480, **inputs, **parts.FEW_STEPS)
     graph.group("Filter them", 900)
     kept = graph.add("MagicInsertFilterPairs", "Filter Pairs", 900, pairs=made["pairs"])
     graph.group("Adapt the model", 400)
@@ -217,15 +243,14 @@ def _prompts(graph: Graph, positive: Node, negative: Node, text: object) -> dict
 def _restyle(
     graph: Graph,
     picture: Output,
-    scene: Node,
-    text: str,
     where: dict[str, Output],
+    text: str,
     *,
     from_picture: bool = False,
 ) -> None:
     graph.group("Take the scene's style", 380)
     base = parts.sdxl(graph)
-    model = parts.styled(graph, base["model"], scene["image"])
+    model = parts.styled(graph, base["model"], where["scene"])
     graph.column(340)
     noun = graph.add("PrimitiveString", "Noun", 80, value="toy robot")["string"]
     filled = graph.add("StringReplace", "Prompt", 260, string=text, find="[noun]", replace=noun)["string"]
@@ -238,19 +263,20 @@ def _restyle(
     _finish(
         graph,
         parts.painted(graph, model, base["vae"], guided, picture if from_picture else None),
-        scene,
         where,
     )
 
 
-def _placed(graph: Graph, picture: Output, scene: Node, *, shadow: bool, **paste: Output) -> Node:
+def _placed(graph: Graph, picture: Output, where: dict[str, Output], *, shadow: bool) -> Node:
     graph.add("PreviewImage", "Styled subject", 360, images=picture)
+    graph.column(420)
+    painted = _subject(graph, picture, "Select the styled subject")
     # The subject is in the scene's style already, so it needs only the local light.
-    return parts.placed(graph, "", 0.25, shadow=shadow, subject=picture, scene=scene["image"], **paste)
+    return parts.placed(graph, "", 0.25, shadow=shadow, **painted, **where)
 
 
-def _finish(graph: Graph, picture: Output, scene: Node, where: dict[str, Output]) -> None:
-    last = _placed(graph, picture, scene, shadow=False, mask=parts.matte(graph, picture), **where)
+def _finish(graph: Graph, picture: Output, where: dict[str, Output]) -> None:
+    last = _placed(graph, picture, where, shadow=False)
     parts.save(graph, parts.inserted(graph, last))
 
 

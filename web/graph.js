@@ -41,18 +41,30 @@ function origin(graph, linkId) {
   return node?.type === "Reroute" ? origin(graph, node.inputs[0].link) : node;
 }
 
-/**
- * The file of the nearest LoadImage upstream of an input, along the inputs that `follow` accepts.
- * `direct` says that no node changes the picture on the way.
- */
-export function upstreamFile(node, name, follow) {
-  const first = origin(node.graph, inputOf(node, name)?.link);
-  const queue = new Set([first]);
+/** What a loader reads: a LoadImage value, or a folder and a slash. */
+function fileOf(node) {
+  if (node?.comfyClass === "MagicInsertLoadPictures") return `${widgetOf(node, "folder").value.trim()}/`;
+  return node?.type.startsWith("LoadImage") ? widgetOf(node, "image")?.value : undefined;
+}
+
+/** The loader that feeds an input with no node between them, and its file. */
+export function loaderOf(node, name) {
+  const source = origin(node.graph, inputOf(node, name)?.link);
+  return fileOf(source) ? { node: source, file: fileOf(source) } : undefined;
+}
+
+/** The nodes upstream of an input, nearest first, along the inputs that `follow` accepts. */
+export function* upstream(node, name, follow) {
+  const queue = new Set([origin(node.graph, inputOf(node, name)?.link)]);
   for (const each of queue) {
-    const file = each?.type.startsWith("LoadImage") ? widgetOf(each, "image")?.value : undefined;
-    if (each?.comfyClass === "MagicInsertLoadPictures") return { file: `${widgetOf(each, "folder").value}/`, direct: false };
-    if (file) return { file, direct: each === first };
-    for (const input of each?.inputs?.filter(follow) ?? []) queue.add(origin(each.graph, input.link));
+    if (!each) continue;
+    yield each;
+    for (const input of each.inputs?.filter(follow) ?? []) queue.add(origin(each.graph, input.link));
   }
-  return undefined;
+}
+
+/** The file of the nearest loader upstream. `direct` says that no node changes the picture on the way. */
+export function upstreamFile(node, name, follow) {
+  const file = fileOf([...upstream(node, name, follow)].find(fileOf));
+  return file ? { file, direct: !file.endsWith("/") && Boolean(loaderOf(node, name)) } : undefined;
 }

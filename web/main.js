@@ -3,9 +3,12 @@ import { boxTool } from "./box.js";
 import { lightTool } from "./light.js";
 import { addNote } from "./note.js";
 import { placeTool } from "./place.js";
+import { selectTool } from "./select.js";
 import { addStage } from "./stage.js";
 
 const STAGES = {
+  MagicInsertSelectSubject: { label: "Subject selection", tool: selectTool, size: [420, 620] },
+  MagicInsertSelectForeground: { label: "Foreground selection", tool: selectTool, size: [420, 520] },
   MagicInsertDeshadowPaste: { label: "Subject placement", tool: placeTool, size: [440, 680] },
   MagicInsertCastShadow: { label: "Light direction", tool: lightTool, size: [440, 820] },
   MagicInsertSuggestPose: { label: "Pose spot", tool: placeTool, size: [440, 600] },

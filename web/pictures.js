@@ -2,7 +2,7 @@
 
 import { api } from "../../scripts/api.js";
 
-const KEPT = 40;
+const KEPT = 80;
 const RETRY_MS = 5000;
 const cache = new Map();
 
@@ -11,19 +11,20 @@ function cached(key, describe) {
     const entry = {};
     cache.set(key, entry);
     if (cache.size > KEPT) cache.delete(cache.keys().next().value);
-    load(entry, describe).catch(() => setTimeout(() => cache.delete(key), RETRY_MS));
+    load(entry, key, describe).catch(() => setTimeout(() => cache.delete(key), RETRY_MS));
   }
   return cache.get(key);
 }
 
-async function load(entry, describe) {
+async function load(entry, key, describe) {
   const { error, width, height, ...file } = await describe();
   if (error) {
     entry.error = error;
     return;
   }
   const image = new Image();
-  image.src = api.apiURL(`/view?${new URLSearchParams(file)}`);
+  image.src = file.data ?? api.apiURL(`/view?${new URLSearchParams(file)}`);
+  image.dataset.key = key;
   await image.decode();
   Object.assign(entry, { image, width, height });
 }

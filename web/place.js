@@ -1,8 +1,10 @@
 // The tool on Deshadow Paste and Suggest Pose: move and scale the subject, and rotate and flip it if the node can.
 
 import { dragged, figure, handles, nearest } from "./geometry.js";
-import { isWired, read, upstreamFile, widgetOf, write } from "./graph.js";
+import { isWired, loaderOf, read, upstream, upstreamFile, widgetOf, write } from "./graph.js";
+import { fromRun } from "./pictures.js";
 import { currentPicture, sceneSource, watchRuns } from "./runs.js";
+import { selectionOf } from "./selection.js";
 import { ARROWS, drawHandle, strokeVisibly } from "./stage.js";
 
 const GAP = 18;
@@ -21,6 +23,16 @@ function sourcesOf(node) {
   };
 }
 
+/** The cut-out of the Select Subject that gives the mask. Until a run, one further up stands for a painted subject. */
+function selectedSubject(node, run) {
+  const selects = (each) => each.comfyClass === "MagicInsertSelectSubject" && loaderOf(each, "image");
+  const chain = [...upstream(node, "mask", (input) => !/^(scene|style)$/.test(input.name))];
+  const select = chain.find(selects);
+  if (!select || (select !== chain[0] && run)) return undefined;
+  const { subject, error } = selectionOf(select);
+  return subject ? fromRun(subject) : { error };
+}
+
 export function placeTool(node) {
   const lastRun = watchRuns(node, () => sourcesOf(node));
 
@@ -35,7 +47,8 @@ export function placeTool(node) {
   return {
     state() {
       const sources = sourcesOf(node);
-      const [scene, subject] = ["scene", "subject"].map((name) => currentPicture(lastRun(), name, sources[name]));
+      const scene = currentPicture(lastRun(), "scene", sources.scene);
+      const subject = selectedSubject(node, lastRun()) ?? currentPicture(lastRun(), "subject", sources.subject);
       const names = ["x", "y", "size", "rotation", "flip"];
       const wired = names.filter((name) => isWired(node, name));
       const usage = wired.length ? `Wired in: ${wired.join(", ")}` : `Drag to move · arrow keys nudge${widgetOf(node, "flip") ? " · F flips" : ""}`;
@@ -44,7 +57,8 @@ export function placeTool(node) {
         subject,
         wired,
         placement: Object.fromEntries(names.map((name) => [name, read(node, name, lastRun()) ?? 0])),
-        hint: scene?.error ?? subject?.error ?? usage,
+        warning: scene?.error ?? subject?.error,
+        hint: usage,
         ready: Boolean(scene?.image && (subject?.image || !widgetOf(node, "flip"))),
       };
     },

@@ -6,6 +6,8 @@ import { fromFile, fromRun } from "./pictures.js";
 const runs = new Map();
 const keyOf = (node) => `${node.graph?.id}/${node.id}`;
 
+export const lastRunOf = (node) => runs.get(keyOf(node));
+
 /** Returns a function that gives the last run. `sources` names what the run was made from. */
 export function watchRuns(node, sources = () => ({})) {
   const previous = node.onExecuted;
@@ -13,7 +15,7 @@ export function watchRuns(node, sources = () => ({})) {
     previous?.call(this, output);
     if (output?.magic_insert) runs.set(keyOf(node), { ...output.magic_insert[0], sources: sources() });
   };
-  return () => runs.get(keyOf(node));
+  return () => lastRunOf(node);
 }
 
 /** The query for the file that stands for a node's scene until a run gives the real one. */

@@ -1,10 +1,11 @@
 // A canvas in a node. A tool says what it shows and what the pointer does; the node's widgets hold all state.
 //
-// tool.state()                  everything that the picture depends on, with `scene` and `hint`
+// tool.state()                  everything that the picture depends on, with `scene`, `hint` and any `warning`
 // tool.draw(context, frame)     frame is {state, view, canvas}, in CSS pixels at zoom 1
-// tool.grab(point, frame)       {cursor, drag(point, event)} or {cursor, click()}
+// tool.grab(point, frame)       {cursor, drag(point, event), release(event)} or {cursor, click()}
 // tool.key(event, frame)        true if it used the key
 // tool.doubleClick(point, frame)   optional
+// tool.rightClick               true if the right button grabs too
 
 import { app } from "../../scripts/app.js";
 import { fit } from "./geometry.js";
@@ -12,6 +13,10 @@ import { fit } from "./geometry.js";
 const TYPE = "magic_insert_stage";
 const MARGIN = 12;
 const HINT_HEIGHT = 18;
+const TWO_LINES = 42;
+const WARNING_STYLE =
+  "position:absolute;inset:0 0 auto;padding:4px 8px;border-radius:6px 6px 0 0;background:#ffc857;color:#222;" +
+  "font:11px/1.35 sans-serif;white-space:normal;overflow-wrap:anywhere;user-select:text";
 const NO_SCENE = { width: 3, height: 2 };
 
 export function addStage(node, label, tool) {
@@ -21,7 +26,10 @@ export function addStage(node, label, tool) {
   canvas.style.cssText = "position:absolute;inset:0;width:100%;height:100%;touch-action:none;border-radius:6px";
   const holder = document.createElement("div");
   holder.style.cssText = "position:relative;min-height:200px";
-  holder.append(canvas);
+  const warning = document.createElement("div");
+  warning.setAttribute("role", "status");
+  warning.style.cssText = WARNING_STYLE;
+  holder.append(canvas, warning);
   const widget = node.addDOMWidget("stage", TYPE, holder, {
     getMinHeight: () => 220,
     hideOnZoom: false,
@@ -31,8 +39,14 @@ export function addStage(node, label, tool) {
 
   const frame = () => {
     const state = tool.state();
+    if (warning.textContent !== (state.warning ?? "")) warning.textContent = state.warning ?? "";
+    warning.style.display = state.warning ? "" : "none";
     const size = { width: canvas.clientWidth, height: canvas.clientHeight - HINT_HEIGHT };
-    return { state, canvas: size, view: fit(state.scene?.image ? state.scene : NO_SCENE, size, MARGIN) };
+    // The picture moves only for a warning of more than two lines, so that it holds still between clicks.
+    const top = warning.offsetHeight > TWO_LINES ? warning.offsetHeight : 0;
+    const view = fit(state.scene?.image ? state.scene : NO_SCENE, { ...size, height: size.height - top }, MARGIN);
+    warning.style.pointerEvents = top ? "" : "none";
+    return { state, canvas: size, view: { ...view, y: view.y + top } };
   };
   keepDrawn(canvas, frame, tool, () => handOver(node, holder));
   listen(canvas, frame, tool);
@@ -54,7 +68,7 @@ function keepDrawn(canvas, frame, tool, eachFrame) {
     eachFrame();
     const current = frame();
     const zoom = Math.min(3, (devicePixelRatio * canvas.getBoundingClientRect().width) / canvas.clientWidth);
-    const signature = JSON.stringify([current, zoom.toFixed(1)], (key, value) => (key === "image" ? value.src : value));
+    const signature = JSON.stringify([current, zoom.toFixed(1)], (key, value) => (key === "image" ? value.dataset.key : value));
     if (signature === drawn || !(current.view.width > 0)) return;
     drawn = signature;
     paint(canvas, current, zoom, tool);
@@ -99,7 +113,7 @@ function listen(canvas, frame, tool) {
   let held;
 
   canvas.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0 || held) return;
+    if (held || !(event.button === 0 || (event.button === 2 && tool.rightClick))) return;
     event.stopPropagation();
     canvas.focus({ preventScroll: true });
     canvas.setPointerCapture(event.pointerId);
@@ -114,10 +128,16 @@ function listen(canvas, frame, tool) {
   for (const ending of ["pointerup", "lostpointercapture"]) {
     canvas.addEventListener(ending, (event) => {
       if (held?.pointer !== event.pointerId) return;
+      held.release?.(event);
       held = undefined;
       app.canvas.emitAfterChange();
     });
   }
+  canvas.addEventListener("contextmenu", (event) => {
+    if (!tool.rightClick) return;
+    event.preventDefault();
+    event.stopPropagation();
+  });
   canvas.addEventListener("dblclick", (event) => {
     event.stopPropagation();
     oneUndoStep(() => tool.doubleClick?.(pointOf(event), frame()));

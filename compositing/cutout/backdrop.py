@@ -9,15 +9,23 @@ from torch.nn import functional as F
 from ...common.errors import BusyBackdropError
 from ..filters import blur, dilate, erode, resize, spread
 from ..geometry import Bounds, Extent
-from .regions import touching
+from .regions import Regions
 
+SIDE = 512  # of the copy in which a backdrop is modelled; distances in pixels are for this size
 MIN_EDGE = 0.012  # the faintest step that counts as an outline
+MAX_GRAIN = 0.03  # a rim whose typical step is larger is textured, not plain
+MIN_RIM = 0.5  # of the picture's rim: a bust can cover the rest
+SAME_WALL = 0.04  # two areas that come this close in colour are one backdrop, parted by the subject
+VIVID = 0.25  # between its strongest and weakest channel: a green screen, not paper or a wall
+FLAT = 0.006  # the variation in a bar or a border of one colour
+MAX_BORDER = 0.03  # of the picture: a wider margin is backdrop, not a line drawn round it
 
 
 @dataclass(frozen=True)
 class Backdrop:
     colour: Tensor  # (3, H, W), without shadows
-    tolerance: float  # how far its pixels stray from `colour`
+    difference: Tensor  # (1, H, W): the picture's from `colour`, in its most different channel
+    tolerance: float  # how far the backdrop's own pixels stray
     edges: Tensor  # (2, H, W): crispness towards the right and the lower neighbour; 1 is just visible
     smooth: Tensor  # (1, H, W) boolean: clear of edges
     reach: Tensor  # (1, H, W) boolean: joined to the frame without crossing an edge
@@ -26,38 +34,68 @@ class Backdrop:
     def crisp(self) -> Tensor:
         return self.edges.amax(0, keepdim=True)
 
+    @property
+    def vivid(self) -> bool:
+        return is_vivid(self.colour.mean((1, 2)))
+
+
+def is_vivid(colour: Tensor) -> bool:
+    return bool(colour.max() - colour.min() > VIVID)
+
 
 def find_backdrop(picture: Tensor) -> Backdrop:
-    """Model the plain, graded or vignetted backdrop of a picture of a few hundred pixels."""
+    """Model the plain, graded or vignetted backdrop of a picture of about `SIDE` pixels."""
     rim = torch.ones_like(picture[:1], dtype=torch.bool)
     Extent.of(picture).bounds.padded(-max(2, min(picture.shape[1:]) // 40)).crop(rim).fill_(False)
     steps = crisp_steps(picture)
-    strongest = steps.amax(0, keepdim=True)
-    grain = float(strongest[rim].median())
+    grain = float(steps.amax(0, keepdim=True)[rim].median())
     edges = steps / max(MIN_EDGE, 3 * grain)
     # Thickening the edges first stops the flood at small breaks in an outline.
     smooth = ~dilate(edges.amax(0, keepdim=True) > 1, 2)
-    reach = touching(smooth, rim)
-    if grain > 0.03 or reach[rim].float().mean() < 0.6:
+    if grain > MAX_GRAIN or not smooth[rim].any():
+        raise BusyBackdropError
+    # Smooth clothes can touch the frame too, so the flood starts from the area with most of the upper rim.
+    areas = Regions(smooth)
+    upper = areas.total(rim * torch.linspace(2, 0, picture.shape[1])[:, None])
+    wall = areas.select(upper == upper.max())
+    alike = (picture - spread(picture, wall.float())).abs().amax(0, keepdim=True) < SAME_WALL
+    reach = wall | areas.select(areas.holding(rim) & (areas.mean(alike) > 0.1))
+    if reach[rim].float().mean() < MIN_RIM or wall[rim].float().mean() < MIN_RIM / 3:
         raise BusyBackdropError
     colour, tolerance = _fit_surface(picture, reach, rim)
-    return Backdrop(colour, tolerance + grain, edges, smooth, reach)
+    difference = (picture - colour).abs().amax(0, keepdim=True)
+    return Backdrop(colour, difference, tolerance + grain, edges, smooth, reach)
+
+
+def has_horizon(figure: Tensor) -> bool:
+    """Whether a boolean mask takes in the ground or a table, which do not slope as shoulders do."""
+    tops, tenth = figure[0].int().argmax(0), max(1, figure.shape[2] // 10)
+    sides = (torch.arange(tenth), -1 - torch.arange(tenth))
+    held = [side for side in sides if figure[0, :, side].any(0).all()]
+    return len(held) == 2 and any(tops[side[0]] - tops[side[-1]] < tenth / 8 for side in held)
 
 
 def inside_bars(picture: Tensor) -> Bounds:
-    """The picture less any bars of one flat colour that pad it to another shape."""
-    flat = (picture - picture[:, :1, :1]).abs().amax(0) < 0.006
-    inner = Bounds.around(~flat)
-    if inner.extent.area < 0.3 * flat.numel() or min(inner.extent) < 16:
-        return Extent.of(picture).bounds
-    # A bar ends in a straight line; the margin round a subject does not.
-    inset = inner.padded(-2)
-    across, down = (~inset.crop(flat)).float(), (~inset.crop(flat)).float().T
+    """The picture less a line drawn round it, or bars of one colour that pad it to another shape."""
     whole = Extent.of(picture).bounds
-    sides = (down[0], across[0], down[-1], across[-1])
-    bars = [i != w and side.mean() > 0.6 for i, w, side in zip(inner, whole, sides, strict=True)]
+    differs = (picture - picture[:, :1, :1]).abs().amax(0) > FLAT
+    inner = Bounds.around(differs)
+    if inner.extent.area < 0.3 * differs.numel() or min(inner.extent) < 16:
+        return whole
+    inset = inner.padded(-2)  # past the soft edge of the bar
+    rows = inset.crop(differs).float()
+    # A bar ends in a straight line; the margin round a subject does not.
+    sides = (rows[:, 0], rows[0], rows[:, -1], rows[-1])
+    bars = [i != w and bool(side.mean() > 0.6) for i, w, side in zip(inner, whole, sides, strict=True)]
     result = Bounds(*(i if bar else w for i, w, bar in zip(inset, whole, bars, strict=True)))
-    return result if result.width == whole.width or result.height == whole.height else whole
+    # A subject may have a straight side too, but it does not run from one edge of the picture to the other.
+    spans = (inner.width, result.width) == (whole.width,) * 2 or (inner.height, result.height) == (
+        whole.height,
+    ) * 2
+    border = all(bars) and whole.width - inner.width + whole.height - inner.height < 4 * MAX_BORDER * min(
+        whole.extent
+    )
+    return result if spans or border else whole
 
 
 def crisp_steps(picture: Tensor) -> Tensor:
@@ -82,11 +120,12 @@ def _fit_surface(picture: Tensor, reach: Tensor, rim: Tensor) -> tuple[Tensor, f
     x, y = torch.meshgrid(
         torch.linspace(-1, 1, small.width), torch.linspace(-1, 1, small.height), indexing="xy"
     )
+    # Higher terms are stiffer, so that the surface stays calm behind the subject.
     powers = [(i, j) for i in range(5) for j in range(5 - i)]
     basis = torch.stack([(x**i * y**j).flatten() for i, j in powers], 1)
     stiffness = torch.diag(torch.tensor([1e-6 if i + j < 2 else 0.02 * (i + j) for i, j in powers]))
     weight = (usable & (resize(rim.float(), small) > 0.3).flatten()).float()
-    for turn in range(10):
+    for turn in range(10):  # reweighted least squares; after three turns all of the backdrop has a say
         weighted = basis.T * weight
         surface = basis @ torch.linalg.solve(weighted @ basis + stiffness, weighted @ colours)
         error = (colours - surface).abs().amax(1)

@@ -6,11 +6,15 @@ import torch
 from torch import Tensor
 
 from ...common.errors import AmbiguousMaskError, MismatchError, NoSubjectError
-from ..filters import resize
+from ..filters import resize, thumbnail
 from ..geometry import Extent
 
 Polarity = Literal["auto", "subject", "backdrop"]
 LOAD_IMAGE_BLANK = Extent(64, 64)  # the zeros that LoadImage gives for a file with no alpha
+CLEAR = 0.5 / 255  # an alpha below this is 0 in the file
+FAINTEST = 0.05  # smoke or glass is more opaque than this somewhere
+BLANK_LEVELS = 3.5 / 255  # how far from black or white the pixels under a file's transparency may be
+BLANK_SHARE = 0.9  # the rest is the fringe that an encoder leaves along the edge
 
 
 def is_placeholder(mask: Tensor) -> bool:
@@ -26,7 +30,7 @@ def check_shape(mask: Tensor, extent: Extent, what: str) -> None:
 
 def subject_alpha(picture: Tensor, mask: Tensor | None, marks: Polarity = "auto") -> Tensor | None:
     """1 on the subject, from `mask` and the picture's own alpha. None if neither tells anything."""
-    own = picture[3:] if len(picture) == 4 and picture[3].min() < 0.5 else None
+    own = picture[3:] if len(picture) == 4 and picture[3].min() < 0.9 else None
     if mask is None or is_placeholder(mask) or (marks != "subject" and _is_opaque_file(mask)):
         alpha = own
     else:
@@ -38,10 +42,19 @@ def subject_alpha(picture: Tensor, mask: Tensor | None, marks: Polarity = "auto"
     if alpha is None:
         return None
     peak = float(alpha.max())
-    if peak < 0.5:
+    # A model's empty mask is faint all over, where a file's alpha is quite clear somewhere.
+    if peak < (FAINTEST if alpha.min() == 0 else 0.5):
         raise NoSubjectError("the mask is empty")
     # Newer hosts read a WebP or GIF as 0.996 where it is opaque, which would let the scene through.
     return alpha / peak if 0.99 < peak < 1 else alpha
+
+
+def hidden_blank(picture: Tensor, hidden: Tensor) -> float | None:
+    """0 or 1, if the `hidden` pixels are black or white, as programs save them under transparency."""
+    stride = max(1, max(Extent.of(picture)) // 512)
+    colours = picture[:3, ::stride, ::stride][:, hidden[0, ::stride, ::stride]]
+    shares = {level: ((colours - level).abs().amax(0) < BLANK_LEVELS).float().mean() for level in (0.0, 1.0)}
+    return next((level for level, share in shares.items() if share > BLANK_SHARE), None)
 
 
 def region_of(mask: Tensor) -> Tensor:
@@ -57,21 +70,37 @@ def _is_opaque_file(mask: Tensor) -> bool:
 
 
 def _marks_backdrop(picture: Tensor, mask: Tensor) -> bool:
-    on = mask[0] > 0.5
-    if on.all() or not on.any():
-        return bool(on.all())
-    corners = int(on[0, 0]) + int(on[0, -1]) + int(on[-1, 0]) + int(on[-1, -1])
+    low, high = float(mask.min()), float(mask.max())
+    if high - low < FAINTEST:
+        return high > 0.5
+    if (low == 0) != (
+        high == 1
+    ) and high - low < 0.5:  # see-through all over: the end that is reached is clear
+        return high == 1
+    on = mask > (low + high) / 2
+    ends = (mask > high - CLEAR, mask < low + CLEAR)
+    blank_on, blank_off = (hidden_blank(picture, end) for end in ends)
+    flat_on, flat_off = (bool(_variation(picture, end) < 0.004) for end in ends)
+    # What a file hides is blank, wherever it lies. A flat subject may be white too, but is seldom pure black.
+    if blank_on is not None and blank_off is None and (blank_on == 0 or not flat_off):
+        return True
+    if blank_off == 0 and blank_on is None and not flat_on:
+        return False
+    corners = int(on[0, [0, 0, -1, -1], [0, -1, 0, -1]].sum())
     # Subjects often run off the bottom edge, so that one has no say.
-    rim = float(torch.cat([on[0], on[:, 0], on[:, -1]]).float().mean())
+    rim = float(torch.cat([on[0, 0], on[0, :, 0], on[0, :, -1]]).float().mean())
     if corners == 4 or (corners >= 2 and rim > 0.72):
         return True
     if corners == 0 or (corners <= 2 and rim < 0.28):
         return False
-    # Transparent pixels nearly always hide one flat colour.
-    flat_on, flat_off = (bool(picture[:, side].std(1).max() < 0.004) for side in (on, ~on))
     if flat_on != flat_off:
         return flat_on
     raise AmbiguousMaskError(
         "It is not clear whether the mask marks the subject or the backdrop, since both reach the edges. "
-        "Set `mask_marks` to `subject` (RemoveBackground) or `backdrop` (LoadImage)."
+        "Set `mask_marks` to `subject` (Select Subject, RemoveBackground) or `backdrop` (LoadImage)."
     )
+
+
+def _variation(picture: Tensor, where: Tensor) -> float:
+    colours = thumbnail(picture, 256)[:, thumbnail(where.float(), 256)[0] > 0.999]
+    return float(colours.std(1).max()) if colours.shape[1] > 1 else 1.0

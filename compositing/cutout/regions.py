@@ -33,14 +33,18 @@ class Regions:
             return self.total(values) / self.areas().clamp(min=1)
         return self.total(values * where) / self.total(where).clamp(min=1)
 
+    def boxes(self) -> list[Bounds]:
+        """From label 1 on."""
+        return [Bounds(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(self._labels)]
+
     def sizes(self) -> tuple[Tensor, Tensor]:
         """Widths and heights."""
-        boxes = [Bounds(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(self._labels)]
-        widths, heights = torch.tensor([(0, 0), *(box.extent for box in boxes)]).T
+        widths, heights = torch.tensor([(0, 0), *(box.extent for box in self.boxes())]).T
         return widths, heights
 
-    def select(self, chosen: Tensor) -> Tensor:
-        return torch.from_numpy(np.append(False, chosen[1:].numpy()).take(self._labels))[None]
+    def select(self, values: Tensor) -> Tensor:
+        """Each part filled with its value, which is mostly whether it is chosen. The rest is 0, or false."""
+        return torch.from_numpy(np.append(False, values[1:].numpy()).take(self._labels))[None]
 
 
 def touching(mask: Tensor, seeds: Tensor, *, along_rows: bool = False) -> Tensor:
@@ -57,3 +61,11 @@ def run_lengths(mask: Tensor, axis: int) -> tuple[Tensor, Tensor]:
         return steps - (steps * ~line).cummax(axis).values
 
     return since_gap(mask), since_gap(mask.flip(axis)).flip(axis)
+
+
+def common_colours(picture: Tensor, among: Tensor, least: float = 0.002) -> Tensor:
+    """Pixels whose colour, to 12 levels a channel, is that of at least this share of the given ones."""
+    red, green, blue = (picture.clamp(0, 1) * 11.99).long()
+    cell = ((red * 12 + green) * 12 + blue)[None]
+    counts = torch.bincount(cell[among], minlength=12**3)
+    return (counts > least * counts.sum())[cell]

@@ -6,11 +6,11 @@ from comfy_execution.utils import get_executing_context
 from PIL import Image
 
 
-def show(done: int, total: int, text: str, preview: Image.Image | None) -> None:
+def show(done: int, total: int, text: str = "", preview: Image.Image | None = None) -> None:
     """Raises ComfyUI's own exception if the user has cancelled."""
     model_management.throw_exception_if_processing_interrupted()
     ProgressBar(total).update_absolute(done, total, preview and ("JPEG", preview, max(preview.size)))
-    if context := get_executing_context():
+    if text and (context := get_executing_context()):
         from server import PromptServer
 
         server = PromptServer.instance

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from ...common.errors import BusyBackdropError
 from ...compositing.composite import Layer
 from ...compositing.crop import Crop
 from ...compositing.cutout import Cutout, cut_out
@@ -30,12 +28,7 @@ class Photo:
 
     @staticmethod
     def of(picture: Tensor, mask: Tensor | None, marks: Polarity) -> Photo:
-        """With no mask and a busy backdrop, the whole picture is the subject."""
-        alpha, whole = subject_alpha(picture, mask, marks), Extent.of(picture).bounds
-        try:
-            subject = cut_out(picture, mask, marks)
-        except BusyBackdropError:
-            subject = Cutout(torch.cat([picture[:3], torch.ones_like(picture[:1])]), whole)
+        alpha, subject = subject_alpha(picture, mask, marks), cut_out(picture, mask, marks)
         return Photo(picture[:3] if alpha is None else on_white(picture, alpha), subject)
 
     def hash_parts(self) -> tuple[str | bytes, ...]:

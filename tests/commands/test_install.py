@@ -150,7 +150,7 @@ def test_comfyuis_own_links_save_files_under_the_names_that_templates_use():
 def test_every_file_in_the_catalog_is_used():
     assert {file for name, files in downloads().items() if "." not in name for file in files} >= {
         *catalog.FILES.values()
-    }
+    } - {catalog.MATTING}
 
 
 @pytest.fixture(scope="module")

@@ -81,7 +81,7 @@ def test_grey_and_16_bit_files_give_the_same_picture(server):
 def test_errors_reach_the_client_in_words(server):
     prompt = api_workflow("instant")
     inputs_of(prompt, "Subject")["image"] = "magic-insert-scene.jpg"
-    with pytest.raises(PromptError, match="RemoveBackground"):
+    with pytest.raises(PromptError, match=r"not plain.*--models sam2\.1-hiera-tiny dinov2-small"):
         server.run(prompt)
     with pytest.raises(
         PromptError,

@@ -3,6 +3,7 @@
 import torch
 from PIL import Image, ImageDraw
 
+from magic_insert.compositing.cutout import cut_out
 from magic_insert.compositing.filters import quantize, resize
 from magic_insert.compositing.geometry import Extent
 from magic_insert.compositing.images import from_pil
@@ -58,3 +59,9 @@ def paste(subject=None, scene=None, **inputs):
     return DeshadowPaste.execute(
         subject=subject, scene=flat_scene() if scene is None else scene, **inputs
     ).args
+
+
+def alpha_in_frame(picture, *arguments):
+    cutout, alpha = cut_out(picture, *arguments), torch.zeros(picture.shape[1:])
+    cutout.bounds.crop(alpha).copy_(cutout.rgba[3])
+    return alpha

@@ -1,0 +1,176 @@
+"""SAM 2 (Ravi et al., 2024) and DINOv2 (Oquab et al., 2023), from transformers, on pictures of any shape."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from torchvision.transforms.functional import normalize
+
+from ...common.errors import ModelFileError
+from ...common.files import key_of
+from ...compositing.filters import blur, ramp, resize
+from ...compositing.geometry import Extent
+from ...compositing.images import to_bytes
+from ..catalog import DINO, SAM, ModelFile, fetch_command, size_text
+from ..host import folders
+from ..host.memory import Managed
+from ..scores.networks import IMAGENET_STATISTICS
+from .picks import Box, Point
+
+SAM_MULTIPLE, DINO_PATCH = 32, 14
+REMEMBERED = 24  # encodings of about 5 MB each: enough for ten references and their close-ups
+
+_encodings: OrderedDict[str, tuple[Tensor, ...]] = OrderedDict()
+_loading = threading.Lock()
+
+
+class Prompt(NamedTuple):
+    """In fractions of the encoded picture."""
+
+    box: Box | None = None
+    add: Sequence[Point] = ()
+    remove: Sequence[Point] = ()
+    logits: Tensor | None = None  # an earlier mask, to improve on
+
+
+class Masks(NamedTuple):
+    logits: Tensor  # (count, H, W), at a quarter of the encoded size; positive inside
+    quality: Tensor  # (count,), from 0 to 1
+
+
+@dataclass(frozen=True)
+class Networks:
+    """`managed` runs them under ComfyUI's model manager, which only a running node may call.
+
+    The canvas asks from another thread while a workflow may be sampling, so it stays on the CPU.
+    """
+
+    managed: bool = True
+
+    def encode(self, picture: Tensor) -> tuple[Tensor, ...]:
+        """SAM's three feature maps. Each side of `picture` is a multiple of `SAM_MULTIPLE`."""
+        return self._remembered(SAM, _sam_features, picture)
+
+    def patches(self, picture: Tensor) -> tuple[Tensor, ...]:
+        """DINOv2's feature for each patch, (count, width), and how much it attends to each, (count,)."""
+        return self._remembered(DINO, _dino_features, picture)
+
+    def decode(self, features: Sequence[Tensor], prompts: Sequence[Prompt]) -> Masks:
+        """Four masks for each prompt: SAM's one answer, and its three readings of an ambiguous click."""
+        sam = self._network(SAM)
+        with torch.inference_mode():
+            features = [each.to(sam.device) for each in features]
+            logits, scores = zip(*(_sam_masks(sam, features, prompt) for prompt in prompts), strict=True)
+        masks = torch.cat(logits).cpu()
+        # SAM's stability score: a sound mask hardly changes when its threshold does.
+        stability = (masks > 1).sum((1, 2)) / (masks > -1).sum((1, 2)).clamp(min=1)
+        # Where SAM is unsure, its upscaling leaves a chequer pattern. Only that is smoothed.
+        sure = ramp(blur(masks.abs(), 1.5), 0.8, 2.5)
+        return Masks(torch.lerp(blur(masks, 1.2), masks, sure), torch.cat(scores).cpu() * stability)
+
+    def _network(self, files: tuple[ModelFile, ...]) -> Any:
+        path = folders.locate(files[0].folder, files[0].name)
+        with _loading:
+            return _managed(path, files).ready() if self.managed else _read(path, files)
+
+    def _remembered(
+        self, files: tuple[ModelFile, ...], run: Callable[[Any, Tensor], Sequence[Tensor]], picture: Tensor
+    ) -> tuple[Tensor, ...]:
+        """So that a run after a click, and a click after a run, encode nothing."""
+        key = key_of(files[0].name, str(picture.shape), to_bytes(picture))
+        if (found := _encodings.pop(key, None)) is None:
+            network = self._network(files)
+            with torch.inference_mode():
+                pixels = normalize(picture, *IMAGENET_STATISTICS)[None].to(network.device)
+                found = tuple(each.cpu() for each in run(network, pixels))
+        _encodings[key] = found
+        if len(_encodings) > REMEMBERED:
+            _encodings.popitem(last=False)
+        return found
+
+
+def what_is_missing(*models: tuple[ModelFile, ...]) -> str:
+    """Why these models cannot run, and the remedy. Empty if they can."""
+    absent = [file for files in models for file in folders.missing(files)]
+    if absent:
+        names = list(dict.fromkeys(file.name.partition("/")[0] for file in absent))
+        return (
+            f"Fetch {' and '.join(names)} ({size_text(sum(file.gigabytes for file in absent))}) "
+            f"with the page's download button, or with: {fetch_command(' '.join(names))}"
+        )
+    import transformers
+
+    if find_spec("transformers.models.sam2") is None:
+        return (
+            f"SAM 2 needs transformers 4.56 or later, and this ComfyUI has {transformers.__version__}. "
+            "With ComfyUI's own Python, run: python -m pip install --upgrade transformers"
+        )
+    return ""
+
+
+def is_loaded() -> bool:
+    return _read.cache_info().currsize > 0
+
+
+@cache
+def _read(path: Path, files: tuple[ModelFile, ...]) -> nn.Module:
+    import transformers
+
+    try:
+        if files == DINO:
+            # Only the plain attention gives its weights.
+            return transformers.Dinov2Model.from_pretrained(path.parent, attn_implementation="eager")
+        # The file is the video model's. Its config is read by hand, or transformers warns of the mismatch.
+        settings, _ = transformers.Sam2Config.get_config_dict(path.parent)
+        config = transformers.Sam2Config.from_dict(settings | {"model_type": "sam2"})
+        return transformers.Sam2Model.from_pretrained(path.parent, config=config)
+    except (OSError, SafetensorError) as error:
+        raise ModelFileError(f"{path.parent} is damaged. Delete it and fetch it again. ({error})") from error
+
+
+@cache
+def _managed(path: Path, files: tuple[ModelFile, ...]) -> Managed:
+    return Managed(copy.deepcopy(_read(path, files)))
+
+
+def _dino_features(dino: Any, pixels: Tensor) -> Sequence[Tensor]:
+    output = dino(pixels, output_attentions=True)
+    return output.last_hidden_state[0, 1:], output.attentions[-1][0, :, 0, 1:].mean(0)
+
+
+def _sam_features(sam: Any, pixels: Tensor) -> Sequence[Tensor]:
+    """As `Sam2Model.get_image_embeddings`, which takes only the 1024 px square that it was trained on."""
+    fine, middle, coarse = sam.vision_encoder(pixels).fpn_hidden_states
+    decoder = sam.mask_decoder
+    return decoder.conv_s0(fine), decoder.conv_s1(middle), coarse + sam.no_memory_embedding.view(1, -1, 1, 1)
+
+
+def _sam_masks(sam: Any, features: Sequence[Tensor], prompt: Prompt) -> tuple[Tensor, Tensor]:
+    *fine, coarse = features
+    grid, encoder = Extent.of(coarse), sam.prompt_encoder
+    x, y = grid.bounds.centres()
+    centres = torch.stack(torch.broadcast_tensors(x / grid.width, y / grid.height), -1)
+    positions = sam.shared_image_embedding(centres.to(coarse)).permute(2, 0, 1)[None]
+    corners = [prompt.box[:2], prompt.box[2:]] if prompt.box else []
+    points = torch.tensor([*corners, *prompt.add, *prompt.remove]) * encoder.input_image_size
+    labels = torch.tensor([2, 3] * bool(corners) + [1] * len(prompt.add) + [0] * len(prompt.remove))
+    sparse, _ = encoder(points[None, None].to(coarse), labels[None, None].to(coarse.device), None, None)
+    dense = encoder.no_mask_embed.weight.view(1, -1, 1, 1)
+    if prompt.logits is not None:
+        dense = encoder.mask_embed(resize(prompt.logits, Extent.of(fine[0]))[None].to(coarse))
+    # The decoder gives the one answer or the three readings, though it works out all four.
+    decoder = copy.copy(sam.mask_decoder)
+    decoder._dynamic_multimask_via_stability = lambda masks, scores: (masks, scores)
+    masks, scores, *_ = decoder(coarse, positions, sparse, dense, False, fine)
+    return masks[0, 0], scores[0, 0]

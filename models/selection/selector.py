@@ -1,0 +1,164 @@
+"""What Select Subject and Select Foreground do with one picture, for a run and for the canvas alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ...common.errors import ModelFileError, NoSubjectError
+from ...compositing.cutout.backdrop import SIDE
+from ...compositing.cutout.masks import CLEAR, Polarity, hidden_blank, subject_alpha
+from ...compositing.cutout.plain import off_backdrop
+from ...compositing.cutout.rough import is_finished, opaque_frame, tightened
+from ...compositing.cutout.touch_up import PlainPicture
+from ...compositing.filters import resize
+from ...compositing.geometry import Extent
+from ...compositing.painted import painted_part
+from ..catalog import DINO, SAM
+from .networks import Networks, what_is_missing
+from .outline import amended, coarse_alpha, fine_alpha
+from .picks import Picks
+from .segment import SCENE_OVERVIEW, Segment, Segmenter
+
+MaskUse = Literal["auto", "keep", "snap"]
+SOUND = 0.75  # SAM's own opinion of a mask, below which the artist should look at it
+MOST_OF_THE_RIM = 0.5  # a selection that holds this much of the picture's edge may be its backdrop
+
+
+@dataclass(frozen=True)
+class Selection:
+    alpha: Tensor  # at the picture's size, or smaller for a sketch
+    note: str
+    doubtful: bool = False
+
+    def doubting(self, doubt: str) -> Selection:
+        return Selection(self.alpha, f"{doubt} {self.note}", doubtful=True)
+
+
+@dataclass(frozen=True)
+class SubjectSelector:
+    networks: Networks
+    picture: Tensor  # RGB or RGBA
+    mask: Tensor | None = None
+    mask_marks: Polarity = "auto"
+    mask_use: MaskUse = "auto"
+
+    @cached_property
+    def _given(self) -> Tensor | None:
+        return subject_alpha(self.picture, self.mask, self.mask_marks)
+
+    @cached_property
+    def _use(self) -> Literal["none", "keep", "snap"]:
+        if self._given is None:
+            return "none"
+        if self.mask_use != "auto":
+            return self.mask_use
+        if opaque_frame(self.picture, self._given):
+            return "none"
+        # LoadImage gives a file's transparency inverted, and paint as it is.
+        painted = self.mask is not None and abs(float(self.mask.mean() - self._given.mean())) < 0.01
+        return "keep" if is_finished(self.picture, self._given, from_file=not painted) else "snap"
+
+    @cached_property
+    def _segmenter(self) -> Segmenter:
+        colour = self.picture[:3]
+        if self._use == "keep" and self._given is not None and hidden_blank(colour, self._given < CLEAR) == 0:
+            colour = torch.lerp(
+                torch.tensor(0.5), colour, self._given
+            )  # a dark subject would vanish on black
+        return Segmenter(self.networks, colour)
+
+    def select(self, picks: Picks, *, sketch: bool = False) -> Selection:
+        """With `sketch` it takes only the first look, which is all that a further click needs."""
+        given = self._given
+        if given is not None and self._use == "keep" and not picks:
+            return Selection(given, "Kept the picture's own transparency, or its mask, as it is.")
+        if missing := what_is_missing(SAM, DINO):
+            return self._without_model(picks, missing)
+        if self._segmenter.is_blank:
+            raise NoSubjectError("the picture is all backdrop", "Load a picture of the subject.")
+        start = None if self._use == "none" else given
+        segments = self._segmenter.subject(picks, start, finished=self._use == "keep")
+        if not segments:
+            raise NoSubjectError(
+                "nothing is left of it" if picks else "nothing in the picture stands out",
+                "Click the subject on Select Subject's picture, or drag a box round it.",
+            )
+        segment, alpha = _matted(self._segmenter, segments, self._segmenter.plain, sketch=sketch)
+        if given is not None and self._use != "snap":
+            given = resize(given, Extent.of(alpha))
+            alpha = amended(given, alpha) if self._use == "keep" else torch.minimum(given, alpha)
+        if doubt := _doubt(segment, alpha, picked=bool(picks) or start is not None):
+            return Selection(alpha, f"{doubt} Check the outline, and click to correct it.", doubtful=True)
+        done = "Snapped the mask to the subject." if self._use == "snap" else "Found the main subject."
+        return Selection(alpha, "Selected what you picked." if picks else done)
+
+    def _without_model(self, picks: Picks, missing: str) -> Selection:
+        if picks:
+            raise ModelFileError(f"Clicks and boxes need the selection model. {missing}")
+        if self._given is not None:
+            alpha = tightened(self.picture[:3], self._given)
+            if alpha is self._given:
+                return Selection(alpha, f"Used the mask as it is, with no model. {missing}", doubtful=True)
+        else:
+            try:
+                alpha = off_backdrop(self.picture[:3])
+            except NoSubjectError as error:
+                raise NoSubjectError(
+                    error.reason, f"This picture needs the selection model. {missing}"
+                ) from None
+        return Selection(alpha, f"Cut from the plain backdrop, with no model. {missing}", doubtful=True)
+
+
+@dataclass(frozen=True)
+class ForegroundSelector:
+    networks: Networks
+    picture: Tensor
+    mask: Tensor | None = None  # painted white on what is in front
+
+    @cached_property
+    def _segmenter(self) -> Segmenter:
+        return Segmenter(self.networks, self.picture[:3], SCENE_OVERVIEW)
+
+    @cached_property
+    def _painted(self) -> Tensor | None:
+        return painted_part(self.picture, self.mask, "mask")
+
+    def select(self, picks: Picks, *, sketch: bool = False) -> Selection:
+        whole = Extent.of(self.picture)
+        extent, painted = whole.within(SIDE) if sketch else whole, self._painted
+        # One zero, repeated: most scenes have nothing in front, and at 8K a real mask is 130 MB.
+        alpha = torch.zeros(1, 1, 1).expand(1, *extent[::-1]) if painted is None else resize(painted, extent)
+        if not (picks.box or picks.add):
+            return Selection(alpha, "Nothing is in front." if painted is None else "Kept what is painted.")
+        if missing := what_is_missing(SAM):
+            raise ModelFileError(f"Clicks and boxes need the selection model. {missing}")
+        if things := self._segmenter.things(picks):
+            alpha = torch.maximum(alpha, _matted(self._segmenter, things, None, sketch=sketch)[1])
+        return Selection(alpha, "What you picked stands in front.")
+
+
+def _matted(
+    segmenter: Segmenter, segments: list[Segment], plain: PlainPicture | None, *, sketch: bool
+) -> tuple[Segment, Tensor]:
+    """The first of the segments as it was last seen, and the alpha of them all."""
+    picture = segmenter.picture
+    if sketch:
+        alphas = (coarse_alpha(each, Extent.of(picture), plain) for each in segments)
+    else:
+        segments = [segmenter.close_up(each) for each in segments]
+        alphas = (fine_alpha(picture, each, plain) for each in segments)
+    return segments[0], reduce(torch.maximum, alphas)
+
+
+def _doubt(segment: Segment, alpha: Tensor, *, picked: bool) -> str:
+    rim = torch.cat([alpha[0, 0], alpha[0, -1], alpha[0, :, 0], alpha[0, :, -1]])
+    if rim.mean() > MOST_OF_THE_RIM:
+        return "This may be the backdrop, not the subject."
+    if segment.quality < SOUND:
+        return "The subject's outline is not clear."
+    return "Something else could be the subject." if segment.rival and not picked else ""
