@@ -16,6 +16,8 @@ from .filters import quantize, resize, sample
 from .geometry import Bounds, Extent, Placement
 from .occlusion import Foreground
 
+SCREEN_GAIN = 1.5  # with this, a screen brightens a dark middle tone as much as the gain would
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -77,7 +79,7 @@ class Shading:
         small = sample(torch.cat([self.gain, self.sheen]), x, y, outside="border")
         gain, sheen = resize(small, bounds.extent).split(3)
         # Gain above 1 is a screen by the colour itself, so that white stays white and keeps its detail.
-        sheen.addcmul_((gain - 1).clamp_(min=0), colours, value=1.5)
+        sheen.addcmul_((gain - 1).clamp_(min=0), colours, value=SCREEN_GAIN)
         colours = colours * gain.clamp_(max=1)
         return colours.lerp_(torch.ones(()), sheen.clamp_(max=1))
 

@@ -66,7 +66,9 @@ def main() -> None:
     save(subject, SAMPLES / "magic-insert-subject.png")
     save(other, SAMPLES / "magic-insert-subject-2.png")
     to_pil(scene).save(SAMPLES / "magic-insert-scene.jpg", quality=92, subsampling=0)
-    yards = [render_scene(seed, 70 * seed - 140, 40, side=640)[:, 60 * seed :] for seed in (1, 2, 3)]
+    yards = [
+        render_scene(seed, 70 * seed - 140, 40, side=640, samples=36)[:, 60 * seed :] for seed in (1, 2, 3)
+    ]
     photos = []
     for number, yard in enumerate(yards, 1):
         save(yard, SAMPLES / "magic-insert-scenes" / f"{number}.jpg")

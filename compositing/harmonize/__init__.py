@@ -18,15 +18,16 @@ SMALL = 96  # the side of the copies that are measured
 FAR = 0.25  # the weight of the scene's far corners, beside 1 at the subject
 
 # A dark picture of a thing may be a picture of a dark thing, so each match goes only part of the way.
-EXPOSURE_MATCH, CAST_MATCH, HAZE_MATCH = 0.6, 0.85, 0.5
+EXPOSURE_MATCH, CAST_MATCH, HAZE_MATCH = 0.6, 0.85, 0.4
 MIDDLE_SHARE = 0.15  # of a scene's exposure that is read from its middle tone, the rest from its highlights
 USUAL_MIDDLE = 0.55  # the middle tone of a scene in ordinary light
 CHANCE_GAP = (0.2, 0.08)  # in log units, for a subject brighter than the scene and for one darker
+CHANCE_BLACK = 0.12  # a scene may have nothing black in it either
 CHANCE_CAST = (0.04, 0.22)  # a scene's cast that is the colour of its stone or sky, and one that is its light
 EXPOSURE_RANGE = (0.55, 1.3)  # gains: about two stops down and one up
 CAST_LIMIT = 0.45  # the strongest tint, in log units, under which the subject's own colours still read
 HAZE_LIMIT = 0.17  # the most that black is lifted: the subject is nearer than most of what is in the haze
-SPILL = 0.25  # how far each side of the subject takes the colour of what it faces
+SPILL = 0.2  # how far each side of the subject takes the colour of what it faces
 
 
 def harmonize(
@@ -91,7 +92,7 @@ def _tint(own: Illumination, scene: Illumination) -> Tensor:
 
 def _haze(own: Illumination, scene: Illumination) -> float:
     """How far black is lifted. Haze shows as a scene full of things, none of which is dark."""
-    return min(HAZE_MATCH * max(scene.black - own.black, 0), HAZE_LIMIT) * scene.evidence
+    return min(HAZE_MATCH * max(scene.black - own.black - CHANCE_BLACK, 0), HAZE_LIMIT) * scene.evidence
 
 
 def _as_gain(tint: Tensor, cast: Tensor) -> Tensor:

@@ -15,7 +15,8 @@ from ..geometry import Extent
 
 BLACK = 0.02  # added before a logarithm, since the darkest pixels hold only noise
 HIGHLIGHTS, SHADOWS = 0.993, 0.01  # quantiles that pass over a lamp, a glint or a speck
-EDGE = 0.04  # local contrast, in log units, from which a pixel is a lit surface and not a flat fill
+EDGE = (0.01, 0.04)  # local contrast, in log units, on a flat fill and on a lit surface
+NEUTRAL = 0.12  # a backdrop with less colour than this is white or grey
 DETAILED = (0.02, 0.25)  # shares of such pixels between which a scene goes from a backdrop to a place
 PALE = 0.08  # a surface that is this much more saturated than another is e times less likely to be white
 BRIGHT = 4  # the power of brightness in that likelihood: white things are the brightest under any light
@@ -51,12 +52,12 @@ class Illumination:
         scene = thumbnail(scene, max(small))
         tone = (luma(scene) + BLACK).log()
         # A wall, a sky or a backdrop is one colour however large it is, so only edges vote.
-        detail = ramp(blur((tone - blur(tone, 1.5)).abs(), 1), 0.25 * EDGE, EDGE)
+        detail = ramp(blur((tone - blur(tone, 1.5)).abs(), 1), *EDGE)
         evidence = float(ramp(detail.mean(), *DETAILED))
         votes = (detail + 1e-3) * nearness
         bounced = _mean_chroma(scene, votes * scene.amax(0))
         white = _white(scene, votes)
-        neutral = float(ramp(white.norm(), 1.5 * PALE, 0))
+        neutral = float(ramp(white.norm(), NEUTRAL, 0))
         highlight, middle, black = _levels(pixels, nearness)
         dark = float(ramp(torch.tensor(middle / (highlight + BLACK)), *LOW_KEY))
         cast = torch.lerp(

@@ -15,9 +15,9 @@ from .sources import bright_source, clear_sky
 SMALL, SMALLEST = 128, 16  # the side of the copy that is read, and the least that shows anything
 PLAIN = (0.38, 0.72)  # the evidence of shadows, from what any clutter gives to a plain case
 # Elevation and softness for each kind of light. With no evidence the shadow is a pool under the subject.
-UNKNOWN, WINDOW, NOON = (72, 0.9), (35, 0.5), (62, 0.12)
+UNKNOWN, WINDOW, NOON = (66, 0.76), (35, 0.5), (62, 0.12)
 SUNNY = 0.18  # the softness of a light whose shadows could be read
-FRONT = 150  # a light that is not seen is put before the subject, where it changes the subject least
+FRONT = 125  # a light that is not seen goes to the front, which flatters, and aside, so its shadow shows
 OVERCAST_SUN = 0.1  # what is left of the sun at full softness, so that its direction still counts
 CLOUDING = 1.6  # a power on softness: thin haze widens the sun and hardly dims it
 

@@ -7,7 +7,7 @@ from ..composite import NO_SHADOW, Composite, Layer
 from ..filters import resize
 from ..geometry import Bounds, Extent
 from ..lighting import Light
-from .sky import Plan, crease
+from .sky import Plan, crease, underbody
 from .solid import Solid
 from .sun import ShadowMap
 from .tones import Tones, ground_level
@@ -16,6 +16,7 @@ GRID = 5  # the most points of the floor that are shaded, in squares of the work
 GAMMA = 2.2
 DUSK = 2.2  # a power on the sky that is left: only the low sky reaches under things, and it is dim
 DARKEST = 0.05  # the share of the sky that is taken to bounce into any corner
+UNDERBODY_SKY = 0.8  # the least of the sky that a chassis hides
 CREASE = 0.88  # the share of the light that is lost where a foot touches
 
 
@@ -33,6 +34,8 @@ def floor_shadow(composite: Composite, solid: Solid, light: Light, tones: Tones,
     standing = depth.standing_rows(x, y) * solid.zoom if depth else None
     x, y = x * solid.zoom, y * solid.zoom
     cover, hidden = sun_map.on(x, y, standing), plan.on(x, y if standing is None else standing)
+    under = underbody(solid, x, y)
+    cover, hidden = torch.maximum(cover, under), torch.maximum(hidden, UNDERBODY_SKY * under)
 
     # Shares of the linear light on the ground: straight from the sun, and from the sky.
     direct = light.directness * (1 - torch.exp(-GAMMA * tones.depth(level) * tones.sunlit(level)))

@@ -21,6 +21,7 @@ LIFT = 0.55  # but it gains only this share of that, since it was exposed for it
 DEEPEST = 0.9  # the most loss that is taken from the ground's shadows, so that a face stays readable
 RELIEF = 0.03  # of the size: how far bright markings are taken to stand out, so that folds catch the light
 RIM_WIDTH, RIM = 0.02, 1.2  # of the size; and its brightness under a bare light straight behind
+RIM_EDGE = 0.15  # the blurred alpha at which it is at its brightest: just outside the outline
 BEHIND = (-0.15, 0.75)  # how far the light points away from the camera as the rim begins, and at its fullest
 SHEEN = 0.55  # the share of the rim that is mirrored, and so shows on black too
 FLOOR, FLOOR_REACH = (
@@ -59,7 +60,7 @@ def shade(composite: Composite, solid: Solid, source: Light, tones: Tones) -> Sh
     soft = blur(alpha, width / 2)
     # As a share of the fullest point nearby, or a sword or a thin leg would be all rim.
     fullest = dilate(soft, math.ceil(width)).clamp(min=1e-3)
-    rim = ramp(sample(soft, x - box.left + right, y - box.top - up) / fullest, 1, 0.15) * fullest**2
+    rim = ramp(sample(soft, x - box.left + right, y - box.top - up) / fullest, 1, RIM_EDGE) * fullest**2
     rim = rim * glow * (RIM * sun * sunlit * float(ramp(light[2], *BEHIND)))
     return Shading(box, solid.zoom, gain * (1 + (1 - SHEEN) * rim), SHEEN * rim)
 

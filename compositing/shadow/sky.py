@@ -17,8 +17,12 @@ from .solid import Solid
 CELLS = 128  # along each side of the plan
 REACH = 1.8  # in heights of the subject; further off it hides too little to see
 LEVELS, CUTS = 8, 2  # slabs from the floor to the top, and the cuts that find what is in each
-# Shares of the subject's size: what is this near the floor touches it, and the crease there is this wide.
-TOUCHING, CREASE = 0.018, 0.007
+# Lengths from here on are shares of the subject's size.
+TOUCHING = 0.018  # what is this near the floor touches it
+# The blur across and down, and the gain, of the line under a sole and of the pool round it. The pool is
+# darker than a path tracer's, since a thin figure on busy ground seems to float without it.
+CREASES = ((0.01, 0.005, 2.5), (0.045, 0.013, 2.2))
+UNDERBODY = 0.02  # light reaches this far in under a chassis
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,18 @@ def crease(solid: Solid, x: Tensor, y: Tensor) -> Tensor:
     """The dark line where a foot meets the floor. It is too fine for the plan."""
     size, box = solid.size, solid.box
     touching = solid.alpha * ramp(solid.underfoot - box.centres()[1], TOUCHING * size, 0)
-    margin = math.ceil(4 * CREASE * size)
-    line = blur(F.pad(touching, (margin,) * 4), 1.5 * CREASE * size, CREASE * size / 1.5)
-    return (2.5 * sample(line, x - box.left + margin, y - box.top + margin)).clamp_(max=1)
+    margin = math.ceil(3 * CREASES[-1][0] * size)
+    touching, left = F.pad(touching, (margin,) * 4), torch.ones(())
+    for across, down, gain in CREASES:
+        left = left * (1 - (gain * blur(touching, across * size, down * size)).clamp_(max=1))
+    return sample(1 - left, x - box.left + margin, y - box.top + margin)
+
+
+def underbody(solid: Solid, x: Tensor, y: Tensor) -> Tensor:
+    """1 on the floor that shows under a chassis. It is dark, however shallow the body was guessed to be."""
+    box, sigma = solid.box, UNDERBODY * solid.size
+    beneath = (solid.alpha > 0.5).cumsum(1) > 0
+    gap = beneath * solid.chassis * ramp(solid.underfoot - box.centres()[1], 0, 2 * sigma)
+    # Only near the floor: the floor that shows beside a roof or a mirror is far behind it.
+    gap *= solid.alpha.flip(1).cumsum(1).flip(1) < 2 * sigma
+    return sample(blur(gap, 2 * sigma, sigma / 3), x - box.left, y - box.top)

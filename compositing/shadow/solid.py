@@ -29,6 +29,7 @@ BOXY = (0.7, 0.92)  # how much of the space over its feet is filled by an animal
 WIDE = (0.4, 0.7)  # and how much of its width the feet of each span
 BOX_DEPTH = 0.7  # half the depth of a boxy thing that shows only one face, in radii of its thickest part
 BEHIND = 0.6  # the underside is the front of a foot, so its middle is this many radii further off
+FLYING = 0.1  # the lift from which light gets in under a body
 SHOWN = (0.2, 0.7)  # the depth between the feet, in widths of the trunk, when one face shows and when two do
 
 
@@ -48,6 +49,7 @@ class Solid:
     far: Tensor
     contacts: Tensor  # (count, 2), before any lift
     underfoot: Tensor  # (W,): the row of the floor under each column's lowest part
+    chassis: Tensor  # (W,): near 1 where a deep body sits low between its feet, as a car's does
 
     @staticmethod
     def of(composite: Composite, light: Light, lift: float = 0.0, stance: Stance | None = None) -> Solid:
@@ -85,9 +87,10 @@ class Solid:
         far = torch.maximum(middle - half, y).clamp(min=(ground + 2 * camera.horizon) / 3)
         near = torch.minimum(middle + half, front + (1 - boxy) * bulge * tilt)
         near = torch.maximum(_under_the_top(near, far, alpha, y, camera), far)
+        chassis = boxy * max(1 - lift / FLYING, 0) * ((x[0] > feet[0, 0]) & (x[0] < feet[-1, 0]))
         underside = ((alpha[0] > 0.5) * (y + 0.5)).amax(0).where((alpha[0] > 0.5).any(0), underfoot)
         return Solid(
-            zoom, box, camera, alpha, bulge, near, far, contacts, torch.maximum(underfoot, underside)
+            zoom, box, camera, alpha, bulge, near, far, contacts, torch.maximum(underfoot, underside), chassis
         )
 
     @property

@@ -22,6 +22,10 @@ from .solid import Solid
 SUN, OVERCAST = 0.3, 32.0  # the light's radius in degrees, at a softness of 0 and of 1
 HAZE = 1.5  # a power on softness, which leaves room at the low end for nearly hard light
 FINEST = 1.0  # the least blur, in cells of the map, that hides its grid
+TAILS = 2.5  # deviations of a blur that are kept
+MAP_SIDE = 1.25  # the most cells along the map, for each working pixel along the subject
+FAINT = 0.1  # less alpha than this casts nothing
+BLOCKED = (0.9, 1.1)  # a point's height over its blocker's, from in its shadow to above it
 OUTLINE = 48  # the side of the copies that find where things are
 
 
@@ -46,9 +50,9 @@ class ShadowMap:
             torch.linspace(*turns, OUTLINE), torch.linspace(*radii, OUTLINE), indexing="ij"
         )
         used = torch.stack([reach * turn.cos(), reach * turn.sin()])[:, coarse[0] >= coarse[0].max() / 8]
-        margin = 2.5 * penumbra * float(coarse[1].max()) + solid.size * solid.pixel / 16
+        margin = TAILS * penumbra * float(coarse[1].max()) + solid.size * solid.pixel / 16
         low, high = used.amin(1) - margin, used.amax(1) + margin
-        cell = max(solid.pixel, float((high - low).prod().sqrt()) / (1.25 * solid.size))
+        cell = max(solid.pixel, float((high - low).prod().sqrt()) / (MAP_SIDE * solid.size))
         a, b = Extent(*((high - low) / cell).ceil().int().tolist()).bounds.centres()
         a, b = low[0] + a * cell, low[1] + b * cell
         cover, height = sample(
@@ -88,7 +92,7 @@ class ShadowMap:
         # A wall between the light and the subject is in line with it too, but higher up the ray.
         shrink = self.height.shape[2] / self.cover.shape[2]
         blocker, own = sample(self.height, a * shrink, b * shrink), 1 + up * scale * self.cell
-        return cover * (1 - ramp(own / blocker.clamp(min=self.cell), 0.9, 1.1))
+        return cover * (1 - ramp(own / blocker.clamp(min=self.cell), *BLOCKED))
 
 
 def _axes(solid: Solid, light: Tensor) -> Tensor:
@@ -120,7 +124,7 @@ def _by_plane(solid: Solid, axes: Tensor) -> tuple[Tensor, tuple[float, float], 
 
     # Each interval reaches to the next one's, or a thin part would come out dotted.
     reach = off.sin() / away.clamp(min=1e-2)
-    plane, step = (alpha[:, :-1] > 0.1).nonzero(as_tuple=True)
+    plane, step = (alpha[:, :-1] > FAINT).nonzero(as_tuple=True)
     here = plane * solid.size + step
     start = torch.minimum(near.take(here) * reach.take(here), far.take(here + 1) * reach.take(here + 1))
     end = torch.maximum(far.take(here) * reach.take(here), near.take(here + 1) * reach.take(here + 1))
@@ -129,7 +133,7 @@ def _by_plane(solid: Solid, axes: Tensor) -> tuple[Tensor, tuple[float, float], 
         return torch.zeros(2, count, 1), turns, (0.0, 1.0)
     radii = float(start.min()) - solid.pixel, float(end.max()) + solid.pixel
     bins = min(math.ceil((radii[1] - radii[0]) / solid.pixel), 2 * solid.size)
-    weight = ramp(alpha.take(here), 0.1, 1)
+    weight = ramp(alpha.take(here), FAINT, 1)
     values, edges = (
         torch.stack([weight, weight * height]).double(),
         torch.zeros(2, count * (bins + 2)).double(),

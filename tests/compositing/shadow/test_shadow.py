@@ -140,6 +140,16 @@ def test_a_car_at_three_quarters_is_darkest_beneath_and_its_far_tyre_touches():
     assert under_car(darkness, 1400, 990) < 0.25
 
 
+def test_a_car_seen_head_on_has_no_lit_arch():
+    def draw(pen):
+        pen.rounded_rectangle((0, 0, 999, 820), 80, "red")
+        for left in (30, 820):
+            pen.rectangle((left, 700, left + 150, 999), "black")
+
+    for light in ({"softness": 1}, {"softness": 0, "direction": 0, "elevation": 20}):
+        assert shadow_of(batch(drawn((400, 400), draw)), **light)[1][214:230, 170:230].min() > 0.6
+
+
 def test_the_artists_contacts_replace_the_guess_and_follow_a_flip():
     subject, ground = batch(drawn((600, 400), car)), json.dumps({"contacts": [[0.1, 1], [0.9, 1]]})
     assert under_car(shadow_of(subject, softness=1, ground=ground)[1], 1300, 970) > 0.35
