@@ -67,7 +67,7 @@ def main() -> None:
     photos += [
         (path.stem.rsplit("-", 1)[0], load(path)) for path in sorted(folder.glob("*.png") if folder else [])
     ]
-    for half, tuned in (("Tuning", True), ("Held out", False)):
+    for half, tuned in (("Tuning", True), ("Other subjects", False)):
         chosen = [photo for name, photo in photos if (name in TUNING) == tuned]
         for name, fault in FAULTS.items():
             before, after = zip(*(errors(photo, fault) for photo in chosen), strict=True)

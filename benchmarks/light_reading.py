@@ -10,8 +10,8 @@ from ..compositing.lighting import Estimate, estimate_light
 from ..tools.rendered import render_scene
 from .common import SUBJECTPLOP, load
 
-# Model-labelled before the estimate was run on the held-out ones: where the light is, in each picture that
-# shows it plainly. An overhead sun gives short shadows, and the others long ones.
+# Model-labelled: where the light is, in each picture that shows it plainly.
+# An overhead sun gives short shadows, and the others long ones.
 TUNING = {
     "subjectplop/scenes/desert_oil.jpg": "right",
     "subjectplop/scenes/temple.jpg": "behind",
@@ -20,7 +20,7 @@ TUNING = {
     "murecom/Car/fg1/2.jpg": "overhead",
     "murecom/Car/fg1/4.jpg": "overhead",
 }
-HELD_OUT = {
+OTHERS = {
     "subjectplop/scenes/brick.jpg": "left",
     "subjectplop/scenes/impressionism.jpg": "left",
     "subjectplop/scenes/room.jpg": "right",
@@ -41,7 +41,7 @@ def agrees(estimate: Estimate, label: str) -> bool:
 
 
 def real_pictures() -> None:
-    for half, labels in (("Tuning", TUNING), ("Held out", HELD_OUT)):
+    for half, labels in (("Tuning", TUNING), ("Others", OTHERS)):
         found = {name: estimate_light(load(SUBJECTPLOP.parent / name)) for name in labels}
         wrong = [name for name in labels if not agrees(found[name], labels[name])]
         print(f"{half}: right in {len(labels) - len(wrong)} of {len(labels)}")

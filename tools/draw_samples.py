@@ -13,7 +13,7 @@ from ..compositing.filters import quantize, resize
 from ..compositing.geometry import Extent, Placement
 from ..compositing.harmonize import harmonize
 from ..compositing.images import to_pil
-from ..compositing.lighting import estimate_light
+from ..compositing.lighting import Light, estimate_light
 from ..compositing.paste import paste
 from ..compositing.shadow import cast_shadow
 from .comfyui import PACK
@@ -37,9 +37,9 @@ CAPTIONS = {
 }
 
 
-def inserted(subject: Tensor, scene: Tensor, where: Placement, harmony: float = 0.7) -> Composite:
+def inserted(subject: Tensor, scene: Tensor, where: Placement, light: Light | None = None) -> Composite:
     return cast_shadow(
-        harmonize(paste(cut_out(subject), scene, where), harmony), estimate_light(scene).light()
+        harmonize(paste(cut_out(subject), scene, where)), light or estimate_light(scene).light()
     )
 
 
@@ -72,7 +72,8 @@ def main() -> None:
     photos = []
     for number, yard in enumerate(yards, 1):
         save(yard, SAMPLES / "magic-insert-scenes" / f"{number}.jpg")
-        photo = inserted(subject, yard, Placement(0.5, 0.92, 0.5 + number / 10, flip=number == 2), 0.2)
+        sun = Light(70 * number - 140, 40, 0.05)
+        photo = inserted(subject, yard, Placement(0.5, 0.92, 0.5 + number / 10, flip=number == 2), sun)
         photos.append(photo.render())
         save(photos[-1], SAMPLES / "magic-insert-object" / f"{number}.jpg")
         save(photo.mask(), SAMPLES / "magic-insert-object" / f"{number}-mask.png")
