@@ -13,6 +13,7 @@ from ..common.boxes import edges_of, placement_in
 from ..common.errors import MagicInsertError
 from ..common.files import key_of
 from ..common.picture_files import PictureFile, mask_in_file
+from ..common.picture_reading import in_srgb
 from .client import Client
 from .datasets import Case, note_for
 from .workflows import Prompt, titled, upstream
@@ -46,7 +47,7 @@ class CasePrompts:
         prompt = copy.deepcopy(self._workflow)
         folder, first = self._photos(case.photos)
         subject = self._subject or "evaluation subject"
-        prompt[subject] = {"class_type": "LoadImage", "inputs": {"image": first}}
+        prompt[subject] = {"class_type": "MagicInsertLoadPicture", "inputs": {"image": first}}
         prompt[self._scene or ""]["inputs"]["image"] = self._picture(case.scene)
         if self._references:
             prompt[self._references]["inputs"]["folder"] = folder
@@ -101,11 +102,11 @@ def with_alpha(photo: PictureFile) -> bytes:
     if photo.mask is None:
         return photo.picture.read_bytes()
     picture, mask = (ImageOps.exif_transpose(Image.open(path)) for path in (photo.picture, photo.mask))
-    picture = picture.convert("RGB")
+    picture = in_srgb(picture).convert("RGB")
     rgba = np.asarray(mask.convert("RGBA")) / 255
     alpha = (mask_in_file(rgba[..., :3], rgba[..., 3]) * 255).round().astype(np.uint8)
     picture.putalpha(Image.fromarray(alpha).resize(picture.size))
-    picture.save(buffer := io.BytesIO(), "png", compress_level=1)
+    picture.save(buffer := io.BytesIO(), "png", compress_level=1, icc_profile=None)
     return buffer.getvalue()
 
 

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-SUFFIXES = (".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".png")
+from .errors import MagicInsertError
+
+# Pillow knows these by name, but needs another program or a plug-in to read them.
+NOT_READ = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
+# What lies beside pictures without being mistaken for one: notes, boxes, and the system's own files.
+NOT_PICTURES = (".txt", ".json", ".md", ".csv", ".xmp", ".caption", ".db", ".ini")
+MASK_NAME = re.compile(r"[-_.]mask$")
+TWO_TONES = 0.8  # the share of a mask that is black or white; the rest is its soft edge
 
 
 class PictureFile(NamedTuple):
@@ -23,22 +30,44 @@ def natural_order(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name.casefold())]
 
 
+def picture_suffixes() -> set[str]:
+    """Of every format that Pillow reads, with its plug-ins."""
+    known = Image.registered_extensions().items()
+    return {suffix for suffix, kind in known if kind in (*Image.OPEN, "MPO") and kind not in NOT_READ}
+
+
 def pictures_in(folder: Path) -> list[PictureFile]:
-    """A mask is NAME-mask or NAME_mask, or a grey NAME.png beside another NAME, as MureCom has them."""
+    return sort_out(folder)[0]
+
+
+def sort_out(folder: Path) -> tuple[list[PictureFile], dict[Path, str]]:
+    """The pictures, and the files that are left out, with the reason for each.
+
+    A mask is NAME-mask or NAME_mask, or a grey NAME.png beside another NAME, as MureCom has them.
+    """
     # A leading dot marks the files that macOS leaves beside each picture.
-    files = [p for p in folder.glob("[!.]*") if p.suffix.lower() in SUFFIXES and p.is_file()]
+    found = sorted((path for path in folder.glob("[!.]*") if path.is_file()), key=natural_order)
+    suffixes = picture_suffixes()
+    files = [path for path in found if path.suffix.lower() in suffixes]
+    known = (*suffixes, *NOT_PICTURES)
+    skipped = {path: "not a format that Pillow reads" for path in found if path.suffix.lower() not in known}
     by_stem: dict[str, list[Path]] = {}
-    for path in sorted(files, key=lambda path: SUFFIXES.index(path.suffix.lower())):
+    for path in sorted(files, key=lambda path: path.suffix.lower() == ".png"):
         by_stem.setdefault(path.stem.casefold(), []).append(path)
     masks = {}
     for stem, (first, *others) in by_stem.items():
         named = [path for joint in "-_." for path in by_stem.get(f"{stem}{joint}mask", ())]
-        if found := named or [path for path in others if path.suffix.lower() == ".png" and _is_grey(path)]:
-            masks[first] = found[0]
-    used = set(masks.values())
-    return [
-        PictureFile(path, masks.get(path)) for path in sorted(files, key=natural_order) if path not in used
-    ]
+        if mask := named or [path for path in others if path.suffix.lower() == ".png" and _is_grey(path)]:
+            masks[first] = mask[0]
+    used, beside = set(masks.values()), any(path.stem == mask.stem for path, mask in masks.items())
+    pictures = []
+    for path in (path for path in files if path not in used):
+        as_mask = MASK_NAME.search(path.stem.casefold()) or (beside and path.suffix.lower() == ".png")
+        if as_mask and path not in masks and _looks_like_mask(path):
+            skipped[path] = "a mask with no picture"
+        else:
+            pictures.append(PictureFile(path, masks.get(path)))
+    return pictures, skipped
 
 
 def mask_in_file(
@@ -49,6 +78,21 @@ def mask_in_file(
 
 
 def _is_grey(path: Path) -> bool:
-    with Image.open(path) as image:
-        red, green, blue = image.resize((32, 32), Image.Resampling.NEAREST).convert("RGB").split()
-    return red == green == blue
+    red, green, blue = _samples(path)[:, :3].T
+    return bool(((red == green) & (green == blue)).all())
+
+
+def _looks_like_mask(path: Path) -> bool:
+    """Grey, and nearly all black or white. A cut-out photo of a gas mask is neither."""
+    samples = _samples(path)
+    extreme = (samples[:, 0] < 32) | (samples[:, 0] > 223)
+    return _is_grey(path) and bool(extreme.mean() >= TWO_TONES)
+
+
+def _samples(path: Path) -> NDArray[np.uint8]:
+    """Rows of RGBA, from all over the picture."""
+    try:
+        with Image.open(path) as image:
+            return np.array(image.resize((32, 32), Image.Resampling.NEAREST).convert("RGBA")).reshape(-1, 4)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise MagicInsertError(f"{path.name} cannot be read: {error}") from error

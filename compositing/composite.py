@@ -1,10 +1,12 @@
-"""A scene with one subject in it, kept as layers."""
+"""A scene and the subjects that stand in it, kept as layers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import takewhile
+from operator import or_
 from typing import Literal
 
 import numpy as np
@@ -14,6 +16,7 @@ from torch import Tensor
 from .cutout import Cutout
 from .filters import quantize, resize, sample
 from .geometry import Bounds, Extent, Placement
+from .lighting import Light
 from .occlusion import Foreground
 
 SCREEN_GAIN = 1.5  # with this, a screen brightens a dark middle tone as much as the gain would
@@ -46,6 +49,10 @@ class Layer:
             # A power, so that a doubled shadow is two shadows and never clips.
             return Layer.of(self.bounds, self.pixels**strength, 1)
         return Layer.of(self.bounds, 1 - (1 - self.pixels) ** strength, 0)
+
+
+def around(layers: Iterable[Layer]) -> Bounds:
+    return reduce(or_, (layer.bounds for layer in layers), NOWHERE)
 
 
 def batch_over(layers: Sequence[Layer], bounds: Bounds) -> Tensor:
@@ -88,12 +95,18 @@ NOWHERE = Bounds(0, 0, 0, 0)
 NO_SHADOW = Layer(NOWHERE, torch.ones(3, 0, 0), 1)
 NO_LIGHT = Layer(NOWHERE, torch.zeros(3, 0, 0), 0)
 
+Order = Literal["by feet", "in front", "behind"]
+
 
 @dataclass(frozen=True)
 class Composite:
-    """The picture is `scene` multiplied by `shadow`, screened with `light`, under `visible_subject`."""
+    """The subject that was pasted last, and `others` that stand in the same scene.
 
-    scene: Tensor
+    The picture is `scene` multiplied by each `shadow` and screened with each `light`, under each
+    `visible_subject`. All but `scene` and `others` describes the last subject, which the nodes work on.
+    """
+
+    scene: Tensor  # with no subject in it
     cutout: Cutout
     placement: Placement
     foreground: Foreground
@@ -101,24 +114,37 @@ class Composite:
     shadow: Layer = NO_SHADOW
     light: Layer = NO_LIGHT
     shading: Shading | None = None
-    earlier: Composite | None = None  # if `scene` is the picture of an earlier insert
+    # Two factors of `shadow`, where they are known, for a file that keeps them apart.
+    contact: Layer = NO_SHADOW
+    mirror: Layer = NO_SHADOW  # with `light`, it makes the reflection
+    ungraded: Layer | None = None  # `whole_subject` as it was pasted
+    sun: Light | None = None  # that cast `shadow`
+    pixel_art: bool = False
+    name: str = ""
+    order: Order = "by feet"
+    others: tuple[Composite, ...] = ()  # in the order of pasting, each with no others of its own
 
     @cached_property
     def unshaded_subject(self) -> Layer:
         """The subject, less what the foreground hides."""
         bounds, pixels = self.whole_subject.bounds, self.whole_subject.pixels
-        if self.foreground.empty or not (hidden := self.foreground.over(bounds)).any():
+        if self.foreground.empty or not (hidden := quantize(self.foreground.over(bounds))).any():
             return self.whole_subject
         return Layer.of(bounds, torch.cat([pixels[:3], pixels[3:] * (1 - hidden)]), 0)
 
     @cached_property
     def visible_subject(self) -> Layer:
-        """The subject as it shows in the picture, with its shading."""
+        """The same with its shading. Other subjects may still cover it."""
         plain = self.unshaded_subject
         if self.shading is None or plain.bounds.empty:
             return plain
-        lit = quantize(self.shading.on(plain.pixels[:3], plain.bounds)).mul_(plain.pixels[3:] > 0)
-        return replace(plain, pixels=torch.cat([lit, plain.pixels[3:]]))
+        lit = plain.bounds.inside(self.whole_subject.bounds).crop(self.lit_colours())
+        return replace(plain, pixels=torch.cat([lit * (plain.pixels[3:] > 0), plain.pixels[3:]]))
+
+    def lit_colours(self) -> Tensor:
+        """The colours of `whole_subject`, with its shading."""
+        bounds, colours = self.whole_subject.bounds, self.whole_subject.pixels[:3]
+        return colours if self.shading is None else quantize(self.shading.on(colours, bounds))
 
     @property
     def extent(self) -> Extent:
@@ -129,74 +155,95 @@ class Composite:
         """The box round the whole subject, with any part that is outside the scene."""
         return self.placement.bounds(Extent.of(self.cutout.rgba), self.extent)
 
-    def without_effects(self) -> Composite:
-        return replace(self, shadow=NO_SHADOW, light=NO_LIGHT, shading=None)
+    @property
+    def effect_bounds(self) -> Bounds:
+        """The box round every subject's shadow and light."""
+        return around(layer for each in self.subjects for layer in (each.shadow, each.light))
 
-    def with_effects(self, bounds: Bounds, shadow: Tensor, light: Layer = NO_LIGHT) -> Composite:
+    @property
+    def subjects(self) -> list[Composite]:
+        """Every subject, from the farthest to the nearest. `web/stack.js` sorts them in the same way."""
+
+        def nearness(entry: tuple[int, Composite]) -> tuple[int, float]:
+            turn, each = entry
+            rank = {"behind": -1, "by feet": 0, "in front": 1}[each.order]
+            return rank, rank * turn if rank else each.placement.y
+
+        return [each for _, each in sorted(enumerate((*self.others, self)), key=nearness)]
+
+    def onto(self, earlier: Composite) -> Composite:
+        """This subject among those of `earlier`."""
+        return replace(self, others=(*earlier.others, replace(earlier, others=())))
+
+    def for_each(self, change: Callable[[Composite], Composite]) -> Composite:
+        """With every subject changed, and not only the last."""
+        return replace(change(self), others=tuple(map(change, self.others)))
+
+    def without_effects(self) -> Composite:
+        return replace(
+            self, shadow=NO_SHADOW, light=NO_LIGHT, shading=None, contact=NO_SHADOW, mirror=NO_SHADOW
+        )
+
+    def with_effects(
+        self,
+        bounds: Bounds,
+        shadow: Tensor,
+        light: Layer = NO_LIGHT,
+        contact: Layer = NO_SHADOW,
+        mirror: Layer = NO_SHADOW,
+    ) -> Composite:
         """New effect layers in place of the old, kept off whatever stands in front."""
 
-        def behind(bounds: Bounds, pixels: Tensor, blank: Literal[0, 1]) -> Layer:
-            if not (self.foreground.empty or bounds.empty):
-                pixels = pixels.lerp(torch.tensor(float(blank)), self.foreground.over(bounds))
-            return Layer.of(bounds, pixels, blank)
+        def behind(layer: Layer) -> Layer:
+            pixels = layer.pixels
+            if not (self.foreground.empty or layer.bounds.empty):
+                pixels = pixels.lerp(torch.tensor(float(layer.blank)), self.foreground.over(layer.bounds))
+            return Layer.of(layer.bounds, pixels, layer.blank)
 
-        return replace(self, shadow=behind(bounds, shadow, 1), light=behind(light.bounds, light.pixels, 0))
+        whole, light, contact, mirror = map(behind, (Layer(bounds, shadow, 1), light, contact, mirror))
+        return replace(self, shadow=whole, light=light, contact=contact, mirror=mirror)
 
-    def shading_layers(self) -> tuple[Layer, Layer]:
-        """Multiply and screen layers that give the picture when they lie over the unshaded subject."""
-        bounds = self.unshaded_subject.bounds
-        if self.shading is None or bounds.empty:
-            return NO_SHADOW, NO_LIGHT
-        # From the two pictures, so that a soft edge needs no clipping mask.
-        before, after = replace(self, shading=None).render(bounds), self.render(bounds)
-        darker = torch.where(after < before, after / before, 1)
-        lighter = torch.where(after > before, (after - before) / (1 - before), 0)
-        return Layer.of(bounds, darker, 1), Layer.of(bounds, lighter, 0)
+    def cast_over(self, bounds: Bounds) -> Tensor:
+        """`shadow` less its `contact` and `mirror`, across a box."""
+        known = self.contact.over(bounds) * self.mirror.over(bounds)
+        return torch.where(known > 0, self.shadow.over(bounds) / known, 1).clamp_(max=1)
 
     def render(self, bounds: Bounds | None = None) -> Tensor:
         """The picture, or one box of it. Pixels that no layer touches are the scene's, bit for bit."""
-        bounds = bounds or self.extent.bounds
+        bounds, subjects = bounds or self.extent.bounds, self.subjects
         picture = bounds.crop(self.scene).clone()
-        used = (self.visible_subject.bounds | self.shadow.bounds | self.light.bounds) & bounds
+        used = (around(each.visible_subject for each in subjects) | self.effect_bounds) & bounds
         for band in used.bands():
             scene = band.inside(bounds).crop(picture)
-            blended = scene * self.shadow.over(band)
-            if not (part := self.light.bounds & band).empty:
-                part.inside(band).crop(blended).lerp_(torch.ones(()), self.light.over(part))
-            if not (part := self.visible_subject.bounds & band).empty:
-                part.inside(band).crop(blended).lerp_(*self.visible_subject.over(part).split(3))
+            blended = scene.clone()
+            # The floor comes first, so that no subject's shadow lies on another's face.
+            for each in subjects:
+                if not (part := each.shadow.bounds & band).empty:
+                    part.inside(band).crop(blended).mul_(each.shadow.over(part))
+                if not (part := each.light.bounds & band).empty:
+                    part.inside(band).crop(blended).lerp_(torch.ones(()), each.light.over(part))
+            for each in subjects:
+                if not (part := each.visible_subject.bounds & band).empty:
+                    part.inside(band).crop(blended).lerp_(*each.visible_subject.over(part).split(3))
             torch.where(blended == scene, scene, quantize(blended), out=scene)
         return picture
 
-    def stack(self, *, shaded: bool = False) -> list[tuple[str, str, Layer]]:
-        """Name, blend mode and pixels of each layer that has any, from the bottom up, for every subject.
-
-        With `shaded`, each subject's shading is part of its layer.
-        """
-        inserts = [self]
-        while inserts[0].earlier is not None:
-            inserts.insert(0, inserts[0].earlier)
-        layers = [("Scene", "normal", Layer(self.extent.bounds, inserts[0].scene, 0))]
-        for number, each in enumerate(inserts, 1):
-            suffix = f" {number}" * (number > 1)
-            darker, lighter = (NO_SHADOW, NO_LIGHT) if shaded else each.shading_layers()
-            layers += [
-                (f"Shadow{suffix}", "multiply", each.shadow),
-                (f"Light{suffix}", "screen", each.light),
-                (f"Subject{suffix}", "normal", each.visible_subject if shaded else each.unshaded_subject),
-                (f"Shading{suffix}", "multiply", darker),
-                (f"Highlights{suffix}", "screen", lighter),
-            ]
-        return [entry for entry in layers if not entry[2].bounds.empty]
+    @cached_property
+    def picture(self) -> Tensor:
+        """The whole render, kept so that two nodes that give it share one copy."""
+        return self.render()
 
     def mask(self) -> Tensor:
-        """1 on the visible subject, at the scene's size."""
-        return replace(self.unshaded_subject, pixels=self.unshaded_subject.pixels[3:]).over(
-            self.extent.bounds
-        )
+        """1 on what shows of the last subject, at the scene's size."""
+        bounds, alpha = self.unshaded_subject.bounds, self.unshaded_subject.pixels[3:]
+        for nearer in takewhile(lambda each: each is not self, reversed(self.subjects)):
+            alpha = alpha * (1 - nearer.unshaded_subject.over(bounds)[3:])
+        return Layer(bounds, alpha, 0).over(self.extent.bounds)
 
     def effect_mask(self) -> Tensor:
-        """How strongly the shadow and the light change each pixel of the scene."""
-        used = self.shadow.bounds | self.light.bounds
-        change = torch.maximum(1 - self.shadow.over(used), self.light.over(used)).amax(0, keepdim=True)
-        return Layer(used, change, 0).over(self.extent.bounds)
+        """How strongly the shadows and the light change each pixel of the scene."""
+        used = self.effect_bounds
+        kept = torch.ones(1, used.height, used.width)
+        for each in self.subjects:
+            kept *= torch.minimum(each.shadow.over(used), 1 - each.light.over(used)).amin(0, keepdim=True)
+        return Layer(used, 1 - kept, 0).over(self.extent.bounds)

@@ -2,12 +2,15 @@
 
 from torch import Tensor
 
-from ..common.errors import OutsideSceneError
-from .composite import Composite, Layer
+from ..common.errors import MismatchError, OutsideSceneError
+from .composite import Composite, Layer, around
 from .cutout import Cutout
 from .filters import premultiply, resize, sample, unpremultiply
 from .geometry import Bounds, Extent, Placement
 from .occlusion import Foreground
+from .pixel_art import is_pixel_art
+
+SAME_SCENE = 1.5 / 255  # a picture that was saved and loaded again differs by less
 
 
 def paste(
@@ -17,12 +20,19 @@ def paste(
     *,
     depth: Tensor | None = None,
     occlusion: Tensor | None = None,
+    pixel_art: bool | None = None,
 ) -> Composite:
-    """The subject in the scene, with no shadow yet. A scene's alpha channel is dropped."""
+    """The subject in the scene, with no shadow yet. A scene's alpha channel is dropped.
+
+    `pixel_art` enlarges it without smoothing. None tells from the cut-out.
+    """
+    pixel_art = is_pixel_art(cutout.rgba) if pixel_art is None else pixel_art
     extent = Extent.of(scene)
     figure = placement.bounds(Extent.of(cutout.rgba), extent)
     bounds = figure & extent.bounds
-    pixels = None if bounds.empty else warp(premultiply(cutout.rgba), placement, extent, bounds)
+    pixels = (
+        None if bounds.empty else warp(premultiply(cutout.rgba), placement, extent, bounds, crisp=pixel_art)
+    )
     if pixels is None or pixels[3].max() < 0.5 / 255:
         raise OutsideSceneError(
             f"The subject is wholly outside the scene at x={placement.x:g}, y={placement.y:g}. "
@@ -31,7 +41,23 @@ def paste(
     rgba = unpremultiply(pixels)
     rgba[3].clamp_(max=float(cutout.rgba[3].max()))  # bicubic overshoots, which would rim glass or smoke
     foreground = Foreground.of(extent, figure, occlusion, depth)
-    return Composite(scene[:3], cutout, placement, foreground, Layer.of(bounds, rgba, 0))
+    subject = Layer.of(bounds, rgba, 0)
+    return Composite(scene[:3], cutout, placement, foreground, subject, ungraded=subject, pixel_art=pixel_art)
+
+
+def check_scene(earlier: Composite, scene: Tensor) -> None:
+    """Refuses any `scene` but that of `earlier`, with or without its subjects: it would go unused."""
+    if Extent.of(scene) == earlier.extent:
+        if scene[:3].is_set_to(earlier.scene):
+            return
+        change = (scene[:3] - earlier.scene).abs_()
+        (around(each.whole_subject for each in earlier.subjects) | earlier.effect_bounds).crop(change).zero_()
+        if change.max() < SAME_SCENE:
+            return
+    raise MismatchError(
+        "`scene` is not the scene that `composite` stands in. Change the scene before the first Deshadow "
+        "Paste, or unplug `composite` to paste onto this picture as it is."
+    )
 
 
 def warp(
@@ -41,13 +67,16 @@ def warp(
     bounds: Bounds,
     zoom: float = 1,
     shape: Extent | None = None,
+    *,
+    crisp: bool = False,
 ) -> Tensor:
     """Premultiplied cut-out pixels as they fall in `bounds` of the scene, once all is scaled by `zoom`.
 
-    `shape` is the cut-out's size, if `pixels` is a smaller copy of it.
+    `shape` is the cut-out's size, if `pixels` is a smaller copy of it. `crisp` enlarges each pixel
+    to a square.
     """
     frame = placement.frame(shape or Extent.of(pixels), scene)
-    if frame.height * zoom < pixels.shape[1]:
+    if not (enlarged := frame.height * zoom >= pixels.shape[1]):
         # Sampling alone would alias.
         pixels = resize(pixels, frame.extent.scaled(zoom), "bicubic")
     if placement.flip:
@@ -60,4 +89,4 @@ def warp(
         (x - frame.left) * (pixels.shape[2] / frame.width),
         (y - frame.top) * (pixels.shape[1] / frame.height),
     )
-    return sample(pixels, x, y, "bicubic")
+    return sample(pixels, x, y, "nearest" if crisp and enlarged else "bicubic")

@@ -1,18 +1,27 @@
-"""A composite as a Photoshop file, which Krita, GIMP, Affinity and Photopea open too."""
+"""A composite as a Photoshop file."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from PIL import ImageCms
 
 from ..common.errors import LimitError
 from ..common.files import atomic
-from .composite import Composite
+from .composite import Composite, Layer
+from .document import Sheet, groups
 from .images import to_pil
 
 MAX_SIDE = 30_000  # the format's own limit
+MAX_NAME = 100  # characters, within the format's 255
 
 
-def save_psd(composite: Composite, path: Path) -> None:
+def save_psd(composite: Composite, path: Path, check: Callable[[], object] = lambda: None) -> None:
+    """`check` is called between layers. If it raises, no file is left."""
     from psd_tools import PSDImage
-    from psd_tools.constants import BlendMode
+    from psd_tools.api.layers import Group, PixelLayer
+    from psd_tools.constants import BlendMode, Resource
+    from psd_tools.psd.image_resources import ImageResource
 
     if max(composite.extent) > MAX_SIDE:
         raise LimitError(
@@ -24,9 +33,32 @@ def save_psd(composite: Composite, path: Path) -> None:
             """Keeps `save` from blending the preview again from the layers: 20 s and 5 GB at 8K."""
             return False
 
+    def add(parent: Any, sheet: Sheet) -> None:
+        check()
+        left, top = sheet.layer.bounds[:2]
+        layer = PixelLayer.frompil(to_pil(sheet.layer.pixels), parent, sheet.name, top, left)
+        layer.blend_mode, layer.visible = BlendMode[sheet.mode.upper()], sheet.visible
+        layer.clipping = sheet.clipped
+        if sheet.mask is not None:
+            layer.create_mask(to_pil(sheet.mask), 0, 0)
+
+    def folder(parent: Any, name: str, mode: BlendMode) -> Any:
+        group = Group.new(parent)
+        group.name, group.blend_mode = name[:MAX_NAME], mode
+        return group
+
     document = Document.frompil(to_pil(composite.render()).convert("RGBA"))
-    for name, mode, layer in composite.stack():
-        left, top = layer.bounds[:2]
-        document.create_pixel_layer(to_pil(layer.pixels), name, top, left, blend_mode=BlendMode[mode.upper()])
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    document.image_resources[Resource.ICC_PROFILE] = ImageResource(key=Resource.ICC_PROFILE, data=profile)
+    add(document, Sheet("Scene", "normal", Layer(composite.extent.bounds, composite.scene, 0)))
+    for group in groups(composite):
+        outer = folder(document, group.name, BlendMode.PASS_THROUGH)
+        for sheet in group.effects:
+            add(outer, sheet)
+        # A group of its own, since some programs clip a layer to all that is beneath it in its group.
+        figure = folder(outer, "Figure", BlendMode.NORMAL)
+        for sheet in group.figure:
+            add(figure, sheet)
+    check()
     with atomic(path) as partial, partial.open("wb") as file:
         document.save(file)

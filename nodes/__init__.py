@@ -14,8 +14,8 @@ from . import download_routes, routes, select_route
 from .adapt import AdaptInsertModel
 from .effects import CastShadow, Harmonize
 from .insert import BootstrappedInsert
-from .layers import SaveLayers, SplitLayers
-from .load_pictures import LoadPictures
+from .layers import Flatten, SaveLayers, SplitLayers
+from .load_pictures import LoadPicture, LoadPictures
 from .murestitch import LoadMureStitch, MureStitchFinetune, MureStitchMultiRef
 from .pairs import FilterPairs, LoadPairs, MakePairs, PairPrompts
 from .paste import DeshadowPaste
@@ -36,8 +36,10 @@ NODES: list[type[io.ComfyNode]] = [
     Harmonize,
     CastShadow,
     BootstrappedInsert,
+    Flatten,
     SplitLayers,
     SaveLayers,
+    LoadPicture,
     LoadPictures,
     PairPrompts,
     MakePairs,

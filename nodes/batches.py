@@ -11,6 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..common.errors import LimitError, MagicInsertError, MismatchError
 from ..compositing.composite import Composite
+from ..compositing.filters import quantize
 from ..compositing.geometry import Extent
 
 MAX_PIXELS = 100_000_000
@@ -18,8 +19,7 @@ MAX_BATCH = 64
 MAX_LIST = 500
 MAX_BATCH_PIXELS = 270_000_000  # eight 8K pictures
 
-_RENDERED = WeakIdKeyDictionary()  # an entry dies with its image
-_SELECTIONS = WeakIdKeyDictionary()
+_SELECTIONS = WeakIdKeyDictionary()  # an entry dies with its mask
 
 
 def check_size(name: str, extent: Extent, count: int = 1) -> None:
@@ -37,10 +37,19 @@ def check_list(name: str, extents: Sequence[Extent], limit: int) -> None:
         )
 
 
+def _full_precision(values: Tensor) -> Tensor:
+    """float32 on the CPU. Half precision rounds some 8-bit values down, which would lose them a level."""
+    full = values.to("cpu", torch.float32)
+    if values.dtype not in (torch.float16, torch.bfloat16):
+        return full
+    levels = quantize(full)
+    return torch.where(levels.to(values.dtype) == values.cpu(), levels, full)
+
+
 def pictures(name: str, images: Tensor) -> list[Tensor]:
     """RGB or RGBA views of an IMAGE."""
     check_size(name, Extent(images.shape[2], images.shape[1]), len(images))
-    planes = images.to("cpu", torch.float32).movedim(-1, 1)
+    planes = _full_precision(images).movedim(-1, 1)
     return list(planes[:, :1].expand(-1, 3, -1, -1) if planes.shape[1] < 3 else planes[:, :4])
 
 
@@ -50,7 +59,7 @@ def masks(name: str, batch: Tensor | None) -> Sequence[Tensor | None]:
         return [None]
     batch = batch.reshape(-1, 1, *batch.shape[-2:])
     check_size(name, Extent.of(batch), len(batch))
-    return list(batch.to("cpu", torch.float32))
+    return list(_full_precision(batch))
 
 
 def masked_list(
@@ -106,16 +115,9 @@ def is_selection(masks: Tensor | list[Tensor] | None) -> bool:
 
 def rendered(composites: Sequence[Composite]) -> Tensor:
     if len(composites) == 1:
-        images = image_batch([composites[0].render()])
-    else:  # one at a time, or the batch is held twice
-        width, height = composites[0].extent
-        images = torch.from_numpy(np.empty((len(composites), height, width, 3), "float32"))
-        for image, composite in zip(images, composites, strict=True):
-            image.copy_(composite.render().movedim(0, -1))
-    _RENDERED[images] = tuple(composites)
+        return image_batch([composites[0].picture])
+    width, height = composites[0].extent
+    images = torch.from_numpy(np.empty((len(composites), height, width, 3), "float32"))
+    for image, composite in zip(images, composites, strict=True):  # one at a time, or the batch is held twice
+        image.copy_(composite.render().movedim(0, -1))
     return images
-
-
-def composites_of(images: Tensor) -> Sequence[Composite | None]:
-    """What an IMAGE was rendered from, if it came straight from one of our nodes."""
-    return _RENDERED.get(images, [None] * len(images))

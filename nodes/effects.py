@@ -8,7 +8,7 @@ from torch import Tensor
 from ..common.errors import MagicInsertError
 from ..compositing.composite import Composite
 from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
-from ..compositing.lighting import Light, estimate_light
+from ..compositing.lighting import Estimate, Light, estimate_light
 from ..compositing.occlusion import painted_mask
 from ..compositing.shadow import cast_shadow
 from ..compositing.shadow.reflection import Gloss
@@ -28,7 +28,7 @@ from .base import (
 )
 from .batches import masks, paired, rendered
 from .light_canvas import sketch
-from .previews import preview
+from .previews import for_canvas, preview
 
 
 class Harmonize(Node):
@@ -76,7 +76,7 @@ class CastShadow(Node):
                     choice(
                         "light",
                         ["auto", "manual"],
-                        "`auto` reads the light from the scene. Drag the shadow's tip to set it.",
+                        "`auto` follows the scene or an earlier subject. Drag the shadow's tip to set it.",
                     ),
                     number(
                         "direction",
@@ -157,6 +157,9 @@ class CastShadow(Node):
         shown: dict[str, Any] = {}
         for each, wet in paired(composite=composite, puddles=masks("puddles", puddles)):
             estimate = estimate_light(each.scene)
+            reading = "Light read from the scene" if estimate.confidence > 0.5 else "Light guessed"
+            if shared := next((other.sun for other in reversed(each.others) if other.sun), None):
+                estimate, reading = Estimate(confidence=1, **asdict(shared)), "Light of the subject before"
             sun = estimate.light(softness) if light == "auto" else Light(direction, elevation, softness)
             gloss = Gloss(reflection, roughness, falloff, ripples, painted_mask(wet, each.extent, "puddles"))
             solid = Solid.of(each, sun, lift, stance)
@@ -175,11 +178,11 @@ class CastShadow(Node):
             shown = shown or sketch(results[0], solid) | {
                 "values": asdict(sun) | {"ground": ground},
                 "auto": asdict(sun if light == "auto" else estimate.light()),
-                "reading": "Light read from the scene" if estimate.confidence > 0.5 else "Light guessed",
+                "reading": reading,
             }
         images = rendered(results)
         shown["scene"] = preview(images[0].movedim(-1, 0))
-        return io.NodeOutput(images, tuple(results), ui={"magic_insert": [shown]})
+        return io.NodeOutput(images, tuple(results), ui=for_canvas(shown))
 
 
 def _colour(name: str) -> tuple[float, ...] | None:

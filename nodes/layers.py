@@ -1,14 +1,36 @@
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import folder_paths
 from comfy_api.latest import io
 
-from ..compositing.composite import Composite, batch_over
+from ..compositing.composite import Composite, Layer, batch_over
+from ..compositing.document import names
+from ..compositing.merged import merged_effects, merged_shading, merged_subject, unshaded
 from ..compositing.psd import save_psd
+from ..models.host import progress
 from .base import Menu, Node, composite_input, number, picture_outputs, schema, text
 from .batches import image_batch, mask_batch, rendered
+
+
+class Flatten(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "MagicInsertFlatten",
+            "Flatten",
+            Menu.FILES,
+            "Gives the picture of a composite, so that any node before it can be bypassed.",
+            [composite_input()],
+            picture_outputs()[:1],
+        )
+
+    @classmethod
+    def run(cls, composite: tuple[Composite, ...]) -> io.NodeOutput:
+        return io.NodeOutput(rendered(composite))
 
 
 class SplitLayers(Node):
@@ -33,7 +55,7 @@ class SplitLayers(Node):
             "MagicInsertSplitLayers",
             "Split Layers",
             Menu.FILES,
-            "Gives the subject, shadow and light as layers for any paint program.",
+            "Gives the subjects, their shadows and their light as layers for any paint program.",
             [
                 composite_input(),
                 number("shadow_strength", 1, 0, 3, "Lighten or deepen the shadow without making it again."),
@@ -51,35 +73,37 @@ class SplitLayers(Node):
         light_strength: float,
         shading_strength: float,
     ) -> io.NodeOutput:
-        results = tuple(
-            replace(
+        def scaled(each: Composite) -> Composite:
+            return replace(
                 each,
                 shadow=each.shadow.scaled(shadow_strength),
+                contact=each.contact.scaled(shadow_strength),
+                mirror=each.mirror.scaled(shadow_strength),
                 light=each.light.scaled(light_strength),
                 shading=each.shading and each.shading.scaled(shading_strength),
             )
-            for each in composite
-        )
+
+        results = tuple(each.for_each(scaled) for each in composite)
         frame = results[0].extent.bounds
-        outputs = [
-            batch_over([each.visible_subject for each in results], frame),
-            batch_over([each.shadow for each in results], frame),
-            batch_over([each.light for each in results], frame),
+        return io.NodeOutput(
+            batch_over([merged_subject(each) for each in results], frame),
+            *(batch_over(layers, frame) for layers in zip(*map(merged_effects, results), strict=True)),
             mask_batch([each.effect_mask() for each in results]),
             rendered(results),
             results,
             _document(results[0]),
-            batch_over([each.unshaded_subject for each in results], frame),
-            *(
-                batch_over(layers, frame)
-                for layers in zip(*(each.shading_layers() for each in results), strict=True)
-            ),
-        ]
-        return io.NodeOutput(*outputs)
+            batch_over([merged_subject(unshaded(each)) for each in results], frame),
+            *(batch_over(layers, frame) for layers in zip(*map(merged_shading, results), strict=True)),
+        )
 
 
 def _document(composite: Composite) -> dict[str, Any]:
+    stack = [("Scene", "normal", Layer(composite.extent.bounds, composite.scene, 0))]
+    subjects = list(zip(names(composite), composite.subjects, strict=True))
+    for name, each in subjects:
+        stack += [(f"{name} shadow", "multiply", each.shadow), (f"{name} light", "screen", each.light)]
     # Shading stays in the subject, since the editor would screen it in linear light.
+    stack += [(name, "normal", each.visible_subject) for name, each in subjects]
     layers = [
         {
             "type": "raster",
@@ -90,7 +114,8 @@ def _document(composite: Composite) -> dict[str, Any]:
             "z_index": index,
             "blend_mode": mode,
         }
-        for index, (name, mode, layer) in enumerate(composite.stack(shaded=True))
+        for index, (name, mode, layer) in enumerate(stack)
+        if not layer.bounds.empty
     ]
     return {"version": 1, "canvas": tuple(composite.extent), "layers": layers}
 
@@ -102,7 +127,7 @@ class SaveLayers(Node):
             "MagicInsertSaveLayers",
             "Save Layers",
             Menu.FILES,
-            "Saves the scene, the subject and its effects as one layered PSD file in the output folder.",
+            "Saves the scene, its subjects and their effects as one layered PSD file in the output folder.",
             [composite_input(), text("filename_prefix", "magic-insert/layers", "As in Save Image.")],
             [],
             is_output_node=True,
@@ -114,8 +139,14 @@ class SaveLayers(Node):
             filename_prefix, folder_paths.get_output_directory(), *composite[0].extent
         )
         files = []
-        for counter, each in enumerate(composite, first):
-            name = f"{stem}_{counter:05}_.psd"
-            save_psd(each, Path(folder, name))
-            files.append({"filename": name, "subfolder": subfolder, "type": "output"})
+        for index, each in enumerate(composite):
+            check = partial(progress.show, index, len(composite), "", None)
+            check()
+            # The host's count misses some names, as when the prefix ends in a slash.
+            paths = (
+                Path(folder, f"{stem.replace('%batch_num%', str(index))}_{n:05}_.psd")
+                for n in count(first + index)
+            )
+            save_psd(each, path := next(path for path in paths if not path.exists()), check)
+            files.append({"filename": path.name, "subfolder": subfolder, "type": "output"})
         return io.NodeOutput(ui={"files": files})

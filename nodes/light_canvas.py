@@ -1,6 +1,6 @@
 """What Cast Shadow's canvas needs to sketch a shadow between runs. See `web/light.js`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -33,4 +33,6 @@ def sketch(composite: Composite, solid: Solid) -> dict[str, Any]:
         "frame": torch.stack(frame, 1).tolist(),
         "corner": subject.bounds[:2],
     }
-    return {"bare": preview(composite.scene), "subject": preview(subject.pixels), "shape": shape}
+    others = composite.others
+    bare = replace(others[-1], others=others[:-1]).render() if others else composite.scene
+    return {"bare": preview(bare), "subject": preview(subject.pixels), "shape": shape}

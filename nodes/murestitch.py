@@ -31,7 +31,7 @@ from .base import (
     with_preview,
 )
 from .batches import MAX_BATCH, check_list, image_batch, mask_batch, masked_list, naming
-from .previews import preview
+from .previews import for_canvas, preview
 from .training_display import TrainingDisplay, fine_tune_outputs, fine_tune_result
 
 ENCODER = io.Custom("MURESTITCH_ENCODER")
@@ -201,12 +201,11 @@ class MureStitchMultiRef(Node):
         **widgets: Any,
     ) -> io.NodeOutput:
         inference.check_model("MureStitch Multi-Ref", model, vae)
-        edges, patches = {edge: widgets.pop(edge) for edge in EDGES}, []
+        edges, patches, masked = {edge: widgets.pop(edge) for edge in EDGES}, [], []
         for picture, mask in masked_list("scene", scene, "box_mask", box_mask, MAX_BATCH):
             extent = Extent.of(picture)
-            patches.append(
-                Patch.around(picture, box_round(mask, extent) or box_at(extent, **edges), resolution)
-            )
+            masked.append(box_round(mask, extent))
+            patches.append(Patch.around(picture, masked[-1] or box_at(extent, **edges), resolution))
         check_list("scene", [Extent.of(patch.scene) for patch in patches] * count, MAX_BATCH)
         model = inference.with_references(
             model, encoder, _references(references, reference_masks, mask_marks)
@@ -221,5 +220,6 @@ class MureStitchMultiRef(Node):
             close_ups = image_batch([patch.close_up(picture, CLOSE_UP) for picture in painted])
             results.append((image_batch(painted), mask_batch([blend]), close_ups, *where.values()))
         first = patches[0]
-        shown = {"scene": preview(first.scene), "values": edges_of(first.box, Extent.of(first.scene))}
-        return io.NodeOutput(*map(list, zip(*results, strict=True)), ui={"magic_insert": [shown]})
+        box = edges_of(first.box, Extent.of(first.scene))
+        shown = {"scene": preview(first.scene), "values": box, "masked": box if masked[0] else None}
+        return io.NodeOutput(*map(list, zip(*results, strict=True)), ui=for_canvas(shown))

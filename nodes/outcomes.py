@@ -8,6 +8,7 @@ from comfy_api.latest import io
 from ..models.insertion.carry import Outcome
 from .base import Menu, picture_outputs, schema, with_preview
 from .batches import rendered
+from .previews import for_canvas
 
 
 def noted_schema(node_id: str, name: str, menu: Menu, description: str, inputs: list[Any]) -> io.Schema:
@@ -23,4 +24,4 @@ def reported(outcomes: Sequence[Outcome], done: str) -> io.NodeOutput:
     ]
     composites, note = tuple(each.composite for each in outcomes), "\n".join([*doubts, done])
     shown = {"note": note, "doubtful": bool(doubts), "values": {}}
-    return io.NodeOutput(rendered(composites), composites, note, ui={"magic_insert": [shown]})
+    return io.NodeOutput(rendered(composites), composites, note, ui=for_canvas(shown))

@@ -1,19 +1,36 @@
 import weakref
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, get_args
 
 from comfy_api.latest import io
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..compositing.composite import Composite, Order
 from ..compositing.cutout import Cutout, cut_out
 from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Extent, Placement
 from ..compositing.painted import painted_part
-from ..compositing.paste import paste
-from .base import Menu, Node, mask_marks, number, picture_outputs, placement_inputs, schema, with_preview
-from .batches import check_size, composites_of, is_selection, mask_batch, masks, paired, pictures, rendered
-from .previews import preview
+from ..compositing.paste import check_scene, paste
+from .base import (
+    COMPOSITE,
+    Menu,
+    Node,
+    advanced,
+    choice,
+    mask_marks,
+    number,
+    picture_outputs,
+    placement_inputs,
+    schema,
+    text,
+    with_preview,
+)
+from .batches import check_size, is_selection, mask_batch, masks, paired, pictures, rendered
+from .paste_canvas import placement_view
+from .previews import for_canvas
+
+PIXEL_ART = {"auto": None, "smooth": False, "pixel art": True}
 
 # ComfyUI's cache hands over the same tensors when only the placement changes. An entry dies with its image.
 _CUTOUTS = WeakIdKeyDictionary()
@@ -33,7 +50,7 @@ class DeshadowPaste(Node):
                     io.Image.Input(
                         "subject", tooltip="Any picture if `mask` is wired; otherwise on a plain backdrop."
                     ),
-                    io.Image.Input("scene", tooltip="Wire an earlier result here to add a second subject."),
+                    io.Image.Input("scene", tooltip="The picture that the subject goes into."),
                     io.Mask.Input(
                         "mask", optional=True, tooltip="From Select Subject, or any other, either way round."
                     ),
@@ -53,6 +70,26 @@ class DeshadowPaste(Node):
                         "flip", optional=True, default=False, tooltip="Mirror the subject left to right."
                     ),
                     mask_marks(),
+                    COMPOSITE.Input(
+                        "composite",
+                        optional=True,
+                        tooltip="The subjects that stand in `scene` already. This one joins them.",
+                    ),
+                    advanced(
+                        choice(
+                            "order",
+                            list(get_args(Order)),
+                            "Among the other subjects. `by feet` puts lower feet in front.",
+                        )
+                    ),
+                    advanced(
+                        choice(
+                            "scaling",
+                            list(PIXEL_ART),
+                            "`pixel art` enlarges pixels to squares. `auto` knows a sprite.",
+                        )
+                    ),
+                    advanced(text("layer_name", "", "The name of the subject's group in a PSD file.")),
                 ],
                 [image, io.Mask.Output(display_name="mask", tooltip="1 on the visible subject."), composite],
             )
@@ -67,35 +104,42 @@ class DeshadowPaste(Node):
         depth: Tensor | None,
         occlusion: Tensor | None,
         mask_marks: Polarity,
+        composite: tuple[Composite, ...] | None,
+        order: Order,
+        scaling: str,
+        layer_name: str,
         **where: Any,
     ) -> io.NodeOutput:
         scenes, placement = pictures("scene", scene), Placement(**where)
         jobs = paired(
             subject=_cutouts(subject, mask, mask_marks),
-            scene=list(zip(scenes, composites_of(scene), strict=True)),
+            scene=scenes,
             depth=[None] if depth is None else pictures("depth", depth),
             occlusion=masks("occlusion", occlusion),
+            composite=composite or [None],
         )
         check_size("scene", Extent.of(scenes[0]), len(jobs))
 
-        def hiding(picture: Tensor, front: Tensor | None) -> Tensor | None:
-            return front if is_selection(occlusion) else painted_part(picture, front, "occlusion")
+        def placed(
+            cut: Cutout, back: Tensor, far: Tensor | None, front: Tensor | None, earlier: Composite | None
+        ) -> Composite:
+            if earlier:
+                check_scene(earlier, back)
+                back = earlier.scene
+            front = front if is_selection(occlusion) else painted_part(back, front, "occlusion")
+            if earlier:  # what is not wired is as the subject before had it
+                front = earlier.foreground.painted if occlusion is None else front
+                far = earlier.foreground.depth.picture if far is None and earlier.foreground.depth else far
+            alone = paste(cut, back, placement, depth=far, occlusion=front, pixel_art=PIXEL_ART[scaling])
+            alone = replace(alone, order=order, name=layer_name.strip())
+            return alone.onto(earlier) if earlier else alone
 
-        composites = tuple(
-            replace(paste(cut, back, placement, depth=far, occlusion=hiding(back, front)), earlier=earlier)
-            for cut, (back, earlier), far, front in jobs
-        )
-        first = composites[0]
-        shown = {
-            "scene": preview(first.scene),
-            "subject": preview(first.cutout.rgba),
-            "values": asdict(placement),
-        }
+        composites = tuple(placed(*job) for job in jobs)
         return io.NodeOutput(
             rendered(composites),
             mask_batch([each.mask() for each in composites]),
             composites,
-            ui={"magic_insert": [shown]},
+            ui=for_canvas(placement_view(composites[0]) | {"values": asdict(placement)}),
         )
 
 

@@ -7,7 +7,7 @@ from ..models.pose.prompts import instruction, pose_in
 from ..models.pose.spot import spot_pictures
 from .base import Menu, Node, placement_inputs, placement_outputs, schema, text, with_preview
 from .batches import image_batch, pictures
-from .previews import preview
+from .previews import for_canvas, preview
 
 SLOT = "[pose]"
 
@@ -49,7 +49,7 @@ class SuggestPose(Node):
             instruction(noun.strip() or "character", wish.strip()),
             image_batch(list(images)),
             *where.values(),
-            ui={"magic_insert": [{"scene": preview(first[:3]), "values": where}]},
+            ui=for_canvas({"scene": preview(first[:3]), "values": where}),
         )
 
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import json
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,17 @@ from ..common.files import atomic
 from ..compositing.filters import dilate, thumbnail
 from ..compositing.geometry import Extent
 from ..compositing.images import to_pil
+from ..compositing.pixel_art import is_pixel_art
 
 FOLDER = "magic-insert"
 SIDE = 800  # roughly
 OUTLINE_SIDE = 512
 VEIL = 0.62  # over what is not selected
+
+
+def for_canvas(shown: dict[str, Any]) -> dict[str, list[str]]:
+    """A node's `ui`, for `web/runs.js`. It is text, since Assets counts any dictionary as a file."""
+    return {"magic_insert": [json.dumps(shown)]}
 
 
 def preview(picture: Tensor) -> dict[str, Any]:
@@ -42,6 +49,15 @@ def preview(picture: Tensor) -> dict[str, Any]:
         "width": extent.width,
         "height": extent.height,
     }
+
+
+def cutout_preview(rgba: Tensor) -> dict[str, Any]:
+    return preview(rgba) | {"pixelArt": is_pixel_art(rgba)}
+
+
+def mask_preview(mask: Tensor) -> dict[str, Any]:
+    """A picture whose alpha is the mask."""
+    return preview(mask.expand(4, -1, -1))
 
 
 def outline_preview(alpha: Tensor) -> dict[str, Any]:

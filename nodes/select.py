@@ -14,7 +14,7 @@ from ..models.selection.picks import fingerprint, parse, picks_for
 from ..models.selection.selector import ForegroundSelector, MaskUse, Selection, SubjectSelector
 from .base import Menu, Node, advanced, choice, integer, mask_marks, number, schema, text, with_preview
 from .batches import MAX_BATCH, MAX_LIST, as_selection, mask_batch, masked_list, naming
-from .previews import outline_preview, preview
+from .previews import for_canvas, outline_preview, preview
 
 Selector = SubjectSelector | ForegroundSelector
 
@@ -130,7 +130,7 @@ def _select(
     return io.NodeOutput(
         [as_selection(mask_batch(group)) for group in _grouped(alphas, image)],
         "\n".join(notes),
-        ui={"magic_insert": [{"pictures": shown, "values": {"picks": picks}}]},
+        ui=for_canvas({"pictures": shown, "values": {"picks": picks}}),
     )
 
 

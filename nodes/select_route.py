@@ -20,7 +20,7 @@ from ..models.selection.picks import fingerprint
 from ..models.selection.selector import ForegroundSelector, MaskUse, SubjectSelector
 from .batches import masks, pictures
 from .load_pictures import count_in, folder_fingerprint, load_from, located
-from .previews import preview
+from .previews import cutout_preview, mask_preview, preview
 from .routes import reason_for
 from .select import Selector, described, select_one
 
@@ -88,7 +88,9 @@ def _answer(question: Question) -> dict[str, Any]:
         alpha = adjust_edge(selection.alpha, round(question.choke * zoom), question.feather * zoom)
         answer |= described(selection, alpha, key)
         if source.kind == "subject" and not sketch:
-            answer["subject"] = preview(cut_out(selector.picture, alpha, "subject").rgba)
+            answer["subject"] = cutout_preview(cut_out(selector.picture, alpha, "subject").rgba)
+        if source.kind == "foreground":
+            answer["front"] = mask_preview(alpha)
     except (OSError, MagicInsertError) as error:
         answer |= {"error": reason_for(error), "retry": not answer}  # the file may still be uploading
     return answer

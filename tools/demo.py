@@ -4,6 +4,7 @@ A subject of your own needs the selection models (244 MB), which are downloaded 
 """
 
 import argparse
+import json
 import shutil
 import sys
 import tempfile
@@ -51,7 +52,9 @@ def main() -> None:
             history = server.run(prompt)
         except PromptError as error:
             sys.exit(str(error))
-        (selected,) = history["outputs"][titled(prompt, "Select Subject")]["magic_insert"][0]["pictures"]
+        (selected,) = json.loads(history["outputs"][titled(prompt, "Select Subject")]["magic_insert"][0])[
+            "pictures"
+        ]
         if selected["doubtful"] and options:
             print(f"{selected['note']} From here, give the click with --picks.")
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -24,13 +24,13 @@ class Klein(NamedTuple):
 
 
 def pictures(graph: Graph, note: str, subject: Any = None, scene: Any = None) -> tuple[Node, Node]:
-    """Each is a file for Load Image, or the title and folder of a Load Pictures."""
+    """Each is a file for Load Picture, or the title and folder of a Load Pictures."""
     graph.group("Pictures", 320)
     graph.note(note, 300)
     first, second = (
-        graph.add("MagicInsertLoadPictures", given[0], 90, folder=given[1])
+        graph.add("MagicInsertLoadPictures", given[0], 150, folder=given[1])
         if isinstance(given, tuple)
-        else graph.add("LoadImage", title, 340, image=given)
+        else graph.add("MagicInsertLoadPicture", title, 340, image=given)
         for title, given in (("Subject", subject or SUBJECT), ("Scene", scene or SCENE))
     )
     return first, second
@@ -133,6 +133,9 @@ def inserted(graph: Graph, last: Node, **inputs: Any) -> Node:
 
 def save(graph: Graph, last: Node) -> None:
     graph.group("Save", 520)
-    graph.add("SaveImage", "Picture", 560, images=last["image"], filename_prefix="magic-insert/picture")
-    if "composite" in last.definition["output_name"]:
-        graph.add("MagicInsertSaveLayers", "Save Layers", 100, composite=last["composite"])
+    layered = "composite" in last.definition["output_name"]
+    # Bypassing a node passes its composite on, but not its image.
+    flat = graph.add("MagicInsertFlatten", "Flatten", 40, composite=last["composite"]) if layered else last
+    graph.add("SaveImage", "Picture", 560, images=flat["image"], filename_prefix="magic-insert/picture")
+    if layered:
+        graph.add("MagicInsertSaveLayers", "Save Layers", 130, composite=last["composite"])

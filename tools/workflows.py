@@ -50,19 +50,29 @@ def instant(graph: Graph) -> None:
 
 def two_subjects(graph: Graph) -> None:
     note = (
-        "Place the farther subject first. Its picture is the scene of the second.\n\n"
-        + SELECT
-        + BEHIND
-        + CLASSICAL
+        "Drag both subjects into place. The one whose feet are lower stands in front. "
+        "The second shares the first one's foreground and light.\n\n" + SELECT + BEHIND + CLASSICAL
     )
     subject, scene = parts.pictures(graph, note)
     graph.column(320)
-    other = graph.add("LoadImage", "Second subject", 340, image="magic-insert-subject-2.png")
+    other = graph.add("MagicInsertLoadPicture", "Second subject", 340, image="magic-insert-subject-2.png")
     inputs = _inputs(graph, subject, scene)
     graph.column(420)
     second = _subject(graph, other, "Select Subject 2")
     first = parts.placed(graph, **inputs, x=0.42, y=0.82, size=0.38)
-    parts.save(graph, parts.placed(graph, " 2", **second, scene=first["image"], x=0.6, y=0.92, size=0.44))
+    parts.save(
+        graph,
+        parts.placed(
+            graph,
+            " 2",
+            **second,
+            scene=scene["image"],
+            composite=first["composite"],
+            x=0.6,
+            y=0.92,
+            size=0.44,
+        ),
+    )
 
 
 def many_scenes(graph: Graph) -> None:

@@ -2,24 +2,26 @@
 
 import { boxCorners, draggedBox, nearest } from "./geometry.js";
 import { isWired, read, write } from "./graph.js";
-import { currentPicture, sceneSource, watchRuns } from "./runs.js";
+import { lastRunOf, outputOf, sceneOf } from "./runs.js";
 import { ARROWS, drawHandle, strokeVisibly } from "./stage.js";
 
 const EDGES = ["left", "top", "right", "bottom"];
 
 export function boxTool(node) {
-  const lastRun = watchRuns(node, () => ({ scene: sceneSource(node) }));
-
   return {
     state() {
-      const picture = currentPicture(lastRun(), "scene", sceneSource(node));
-      const masked = isWired(node, "box_mask");
-      const edge = (name) => (masked ? lastRun()?.values[name] : undefined) ?? read(node, name, lastRun());
-      const usage = masked ? "The box comes from box_mask, if that has one" : "Drag the box or a corner · drag elsewhere to draw a new one";
+      const picture = sceneOf(node);
+      // A blank mask has no box, and leaves the widgets in charge.
+      const masked = isWired(node, "box_mask") ? lastRunOf(node, ["box_mask"])?.masked : undefined;
+      const edge = (name) => masked?.[name] ?? read(node, name, outputOf(node));
+      const unsure = isWired(node, "box_mask") && !lastRunOf(node, ["box_mask"]);
+      const usage = unsure ? "The box comes from box_mask, if that has one" : "Drag the box or a corner · drag elsewhere to draw a new one";
       return {
         scene: picture,
         box: Object.fromEntries(EDGES.map((name) => [name, edge(name)])),
-        hint: picture?.error ?? usage,
+        masked,
+        warning: picture?.error,
+        hint: masked ? "The box comes from box_mask" : usage,
         ready: Boolean(picture?.image),
       };
     },
@@ -35,6 +37,7 @@ export function boxTool(node) {
     },
 
     grab(from, { state, view }) {
+      if (state.masked) return { cursor: "not-allowed" };
       const corners = boxCorners(state.box, view);
       const between = (axis) => (from[axis] - corners[0][axis]) * (from[axis] - corners[3][axis]) < 0;
       const corner = nearest(corners, from, from.touch ? 20 : 11);
@@ -46,7 +49,7 @@ export function boxTool(node) {
     },
 
     key(event, { state }) {
-      if (!ARROWS[event.key]) return false;
+      if (!ARROWS[event.key] || state.masked) return false;
       const [x, y] = ARROWS[event.key].map((step) => step * (event.shiftKey ? 10 : 1));
       const pixels = state.scene?.image ? state.scene : { width: 1000, height: 1000 };
       write(node, draggedBox(state.box, EDGES, { x: 0, y: 0 }, { x, y }, pixels));

@@ -72,8 +72,11 @@ export function boxCorners(box, view) {
 export function draggedBox(start, edges, from, to, view) {
   const box = { ...start };
   if (edges) {
-    for (const edge of edges) {
-      box[edge] += /left|right/.test(edge) ? (to.x - from.x) / view.width : (to.y - from.y) / view.height;
+    for (const [pair, shift] of [[["left", "right"], (to.x - from.x) / view.width], [["top", "bottom"], (to.y - from.y) / view.height]]) {
+      // What is dragged stops at the picture's edge, and so stays in reach.
+      const moved = pair.filter((edge) => edges.includes(edge));
+      const at = moved.map((edge) => box[edge]);
+      for (const edge of moved) box[edge] += clamp(shift, -Math.min(...at), 1 - Math.max(...at));
     }
   } else if (Math.min(Math.abs(to.x - from.x), Math.abs(to.y - from.y)) > 4) {
     [box.left, box.right] = [from, to].map(({ x }) => clamp((x - view.x) / view.width, 0, 1));

@@ -2,6 +2,8 @@
 
 import { clamp } from "./geometry.js";
 
+const [MUTED, BYPASSED] = [2, 4]; // a node's modes
+
 export const widgetOf = (node, name) => node.widgets?.find((widget) => widget.name === name);
 const inputOf = (node, name) => node.inputs?.find((input) => input.name === name);
 
@@ -27,25 +29,44 @@ export function write(node, values) {
   node.setDirtyCanvas(true);
 }
 
-/** The node that feeds a link, through reroutes and into or out of subgraphs. */
+/** Every node of a workflow, in its subgraphs too. */
+export const allNodes = (graph) => (graph ? [graph.rootGraph, ...graph.rootGraph.subgraphs.values()].flatMap((each) => each.nodes) : []);
+
+const outerNode = (graph) => (graph && graph !== graph.rootGraph ? allNodes(graph).find((node) => node.subgraph === graph) : undefined);
+
+/** A node's id in a prompt. */
+export function executionId(node) {
+  const outer = outerNode(node.graph);
+  return outer ? `${executionId(outer)}:${node.id}` : String(node.id);
+}
+
+/** The node that feeds a link, through reroutes and bypassed nodes, and into or out of subgraphs. */
 function origin(graph, linkId) {
   const link = graph?.getLink(linkId);
   if (!link) return undefined;
   if (link.origin_id === graph.inputNode?.id) {
-    const graphs = [graph.rootGraph, ...graph.rootGraph.subgraphs.values()];
-    const outer = graphs.flatMap((each) => each.nodes).find((node) => node.subgraph === graph);
+    const outer = outerNode(graph);
     return origin(outer?.graph, outer?.inputs[link.origin_slot]?.link);
   }
   const node = graph.getNodeById(link.origin_id);
+  if (node?.mode === MUTED) return undefined;
+  if (node?.mode === BYPASSED) {
+    const passed = [node.inputs[link.origin_slot], ...node.inputs].find((input) => input?.type === node.outputs[link.origin_slot].type);
+    return origin(graph, passed?.link);
+  }
   if (node?.subgraph) return origin(node.subgraph, node.subgraph.outputs[link.origin_slot]?.linkIds[0]);
   return node?.type === "Reroute" ? origin(graph, node.inputs[0].link) : node;
 }
 
-/** What a loader reads: a LoadImage value, or a folder and a slash. */
-function fileOf(node) {
-  if (node?.comfyClass === "MagicInsertLoadPictures") return `${widgetOf(node, "folder").value.trim()}/`;
-  return node?.type.startsWith("LoadImage") ? widgetOf(node, "image")?.value : undefined;
+/** What a loader reads: a file's name, or a folder and a slash. `valueOf` gives its inputs by name. */
+export function fileIn(kind, valueOf) {
+  const folder = kind === "MagicInsertLoadPictures";
+  const name = folder || /^(LoadImage|MagicInsertLoadPicture$)/.test(kind) ? valueOf(folder ? "folder" : "image") : undefined;
+  if (typeof name !== "string") return undefined;
+  return folder ? `${name.trim()}/` : name;
 }
+
+export const fileOf = (node) => fileIn(node?.type, (name) => (isWired(node, name) ? undefined : widgetOf(node, name)?.value));
 
 /** The loader that feeds an input with no node between them, and its file. */
 export function loaderOf(node, name) {

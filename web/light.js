@@ -1,9 +1,10 @@
 // The tool on Cast Shadow: the shadow's tip, the contact points and the horizon, over the last result.
 
 import { clamp, nearest } from "./geometry.js";
-import { isWired, read, upstreamFile, write } from "./graph.js";
+import { executionId, isWired, read, upstream, write } from "./graph.js";
 import { fromFile, fromRun } from "./pictures.js";
-import { watchRuns } from "./runs.js";
+import { lastRunOf, outputOf, sceneSource } from "./runs.js";
+import { isPaste, PLACEMENT } from "./stack.js";
 import { ARROWS, drawHandle, strokeVisibly } from "./stage.js";
 import { inCutout, inScene, lightFor, restood, shadowOf, topOf } from "./sun.js";
 
@@ -29,14 +30,13 @@ function parsed(text) {
   }
 }
 
-function sceneOf(node) {
-  const scene = upstreamFile(node, "composite", (input) => /^(scene|composite)$/.test(input.name));
-  return scene && { image: scene.file };
+/** Whether a subject has been placed differently since a run. */
+function movedSince(node, run) {
+  const pastes = [...upstream(node, "composite", (input) => input.name === "composite")].filter(isPaste);
+  return pastes.some((each) => PLACEMENT.some((name) => !isWired(each, name) && read(each, name) !== run.prompt[executionId(each)]?.inputs[name]));
 }
 
 export function lightTool(node) {
-  const lastRun = watchRuns(node, () => ({ scene: sceneOf(node) }));
-
   function setGround(state, change) {
     const rounded = (_, value) => (typeof value === "number" ? Number(clamp(value, -4, 5).toFixed(3)) : value);
     const text = JSON.stringify({ ...state.ground, ...change }, rounded);
@@ -45,7 +45,7 @@ export function lightTool(node) {
 
   /** The last run's shape under the widgets' values, and the handles on the canvas. */
   function layout({ state, view, canvas }) {
-    const { shape } = lastRun();
+    const { shape } = outputOf(node);
     const zoom = view.width / state.scene.width;
     const shown = ({ x, y }) => ({ x: view.x + x * zoom, y: view.y + y * zoom });
     const meant = ({ x, y }) => ({ x: (x - view.x) / zoom, y: (y - view.y) / zoom });
@@ -97,9 +97,9 @@ export function lightTool(node) {
 
   return {
     state() {
-      const run = lastRun();
-      const source = sceneOf(node);
-      if (!run?.shape || JSON.stringify(run.sources.scene) !== JSON.stringify(source)) {
+      const run = lastRunOf(node);
+      if (!run?.shape) {
+        const source = sceneSource(node, "composite");
         return { scene: source && fromFile(source), hint: "Run once to see the shadow and drag it", ready: false };
       }
       const auto = read(node, "light") === "auto";
@@ -110,7 +110,8 @@ export function lightTool(node) {
       const changed = ground !== run.values.ground || Object.keys(light).some((name) => light[name] !== run.values[name]);
       const usage = auto ? `${run.reading} · drag the shadow's tip` : "Double-click to read the light from the scene";
       const ready = Boolean(scene.image && bare.image && subject.image);
-      return { scene, bare, subject, light, auto, changed, ground: parsed(ground), ready, hint: changed ? "A sketch · run to draw it" : usage };
+      const warning = movedSince(node, run) ? "The subject has moved since this was drawn. Run to see it there." : undefined;
+      return { scene, bare, subject, warning, light, auto, changed, ground: parsed(ground), ready, hint: changed ? "A sketch · run to draw it" : usage };
     },
 
     draw(context, frame) {

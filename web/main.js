@@ -1,7 +1,7 @@
 import { app } from "../../scripts/app.js";
 import { boxTool } from "./box.js";
 import { lightTool } from "./light.js";
-import { addNote } from "./note.js";
+import { addNote, fillInPrefix } from "./note.js";
 import { placeTool } from "./place.js";
 import { selectTool } from "./select.js";
 import { addStage } from "./stage.js";
@@ -15,12 +15,13 @@ const STAGES = {
   MagicInsertMureStitchMultiRef: { label: "Object box", tool: boxTool, size: [440, 800] },
 };
 
-const NOTED = ["MagicInsertBootstrappedInsert"];
+const NOTED = ["MagicInsertBootstrappedInsert", "MagicInsertLoadPictures", "MagicInsertSaveLayers"];
 
 app.registerExtension({
   name: "MagicInsert.Stage",
   nodeCreated(node) {
     if (NOTED.includes(node.comfyClass)) addNote(node);
+    if (node.comfyClass === "MagicInsertSaveLayers") fillInPrefix(node);
     const stage = STAGES[node.comfyClass];
     if (!stage) return;
     addStage(node, stage.label, stage.tool(node));

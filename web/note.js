@@ -1,25 +1,33 @@
-// A few lines on a node that say what its last run did. A doubt is in amber.
+// A few lines on a node that say what its last run did, or link to the files that it saved. A doubt is in amber.
 
-import { watchRuns } from "./runs.js";
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+import { widgetOf } from "./graph.js";
+import { addPanel } from "./panel.js";
 
 const HEIGHT = 60;
 
-export function addNote(node) {
-  const element = document.createElement("div");
-  element.setAttribute("role", "status");
-  element.style.cssText = `font:12px sans-serif;white-space:pre-line;overflow:auto;min-height:${HEIGHT - 20}px`;
-  const options = { getMinHeight: () => HEIGHT, getMaxHeight: () => HEIGHT, hideOnZoom: false, serialize: false };
-  node.addDOMWidget("note", "magic_insert_note", element, options).serialize = false;
+function link(file) {
+  const anchor = document.createElement("a");
+  Object.assign(anchor, { href: api.apiURL(`/view?${new URLSearchParams(file)}`), download: file.filename, title: "Download" });
+  anchor.textContent = `⤓ ${[file.subfolder, file.filename].filter(Boolean).join("/")}`;
+  anchor.style.cssText = "display:block;color:inherit;text-decoration:underline";
+  return anchor;
+}
 
-  const lastRun = watchRuns(node);
-  const show = () => {
-    element.textContent = lastRun()?.note ?? "";
-    element.style.color = lastRun()?.doubtful ? "#ffb84d" : "#b4b4bc";
-  };
-  const previous = node.onExecuted;
-  node.onExecuted = function (output) {
-    previous.call(this, output);
-    show();
-  };
-  new IntersectionObserver(show).observe(element); // after an undo, which builds the node again
+export function addNote(node) {
+  const heights = { getMinHeight: () => HEIGHT, getMaxHeight: () => HEIGHT };
+  addPanel(node, "note", heights, () => undefined, (run) => {
+    const element = document.createElement("div");
+    element.setAttribute("role", "status");
+    element.style.cssText = `white-space:pre-line;overflow-wrap:anywhere;user-select:text;color:${run?.doubtful ? "#ffb84d" : "inherit"}`;
+    element.append(...(run?.files?.map(link) ?? [run?.note ?? ""]));
+    return [element];
+  });
+}
+
+/** The page fills in %date:…% and %Node.widget%, but only on core's own list of nodes. */
+export function fillInPrefix(node) {
+  const prefix = widgetOf(node, "filename_prefix");
+  prefix.serializeValue = () => window.comfyAPI.utils.applyTextReplacements(app, prefix.value);
 }

@@ -1,31 +1,63 @@
-// What each node showed in its last run. Kept outside the node, since undo builds every node again.
+// What each node gave in its last run, and whether that still holds.
+//
+// A run is filed under the workflow and the inputs that were queued, since the artist may change either, or
+// switch tab, before it ends. It is kept outside the node, since undo builds every node again.
 
-import { upstreamFile } from "./graph.js";
+import { api } from "../../scripts/api.js";
+import { executionId, fileIn, fileOf, upstream, upstreamFile } from "./graph.js";
 import { fromFile, fromRun } from "./pictures.js";
 
 const runs = new Map();
-const keyOf = (node) => `${node.graph?.id}/${node.id}`;
+let latest = {};
 
-export const lastRunOf = (node) => runs.get(keyOf(node));
+api.addEventListener("executed", async ({ detail }) => {
+  const { magic_insert: shown, files } = detail.output ?? {};
+  if (!(shown || files)) return;
+  if (latest.id !== detail.prompt_id) latest = { id: detail.prompt_id, queued: queuedAs(detail.prompt_id) };
+  const [, , prompt, extra] = (await latest.queued) ?? [];
+  const inputs = prompt?.[detail.node]?.inputs;
+  if (!inputs) return;
+  const sources = Object.fromEntries(Object.entries(inputs).map(([name, value]) => [name, filesBehind(prompt, value)]));
+  runs.set(`${extra.extra_pnginfo?.workflow?.id}/${detail.node}`, { ...JSON.parse(shown?.[0] ?? "{}"), files, prompt, inputs, sources });
+});
 
-/** Returns a function that gives the last run. `sources` names what the run was made from. */
-export function watchRuns(node, sources = () => ({})) {
-  const previous = node.onExecuted;
-  node.onExecuted = function (output) {
-    previous?.call(this, output);
-    if (output?.magic_insert) runs.set(keyOf(node), { ...output.magic_insert[0], sources: sources() });
-  };
-  return () => lastRunOf(node);
+/** The server's record of a run: its number, id, prompt and extra data. */
+async function queuedAs(id) {
+  const get = async (path) => (await api.fetchApi(path)).json();
+  return (await get("/queue")).queue_running.find((entry) => entry[1] === id) ?? (await get(`/history/${id}`))[id]?.prompt;
+}
+
+/** The files of every loader upstream of a value in a prompt. */
+function filesBehind(prompt, value) {
+  const nodes = new Set([Array.isArray(value) ? prompt[value[0]] : undefined]);
+  for (const node of nodes) {
+    for (const link of Object.values(node?.inputs ?? {}).filter(Array.isArray)) nodes.add(prompt[link[0]]);
+  }
+  return [...nodes].map((node) => node && fileIn(node.class_type, (name) => node.inputs[name]));
+}
+
+export const keyOf = (node) => `${node.graph?.rootGraph.id}/${executionId(node)}`;
+
+/** The last run, whatever has changed since. */
+export const outputOf = (node) => runs.get(keyOf(node));
+
+/** The last run, unless a loader upstream of these inputs, or else of any, now reads another file. */
+export function lastRunOf(node, names = node.inputs.map((input) => input.name)) {
+  const run = outputOf(node);
+  const holds = (name) => [...upstream(node, name, () => true)].map(fileOf).every((file) => !file || run.sources[name]?.includes(file));
+  return run && names.every(holds) ? run : undefined;
 }
 
 /** The query for the file that stands for a node's scene until a run gives the real one. */
-export function sceneSource(node) {
-  const scene = upstreamFile(node, "scene", (input) => /^(scene|composite|images?)$/.test(input.name));
+export function sceneSource(node, name = "scene") {
+  const scene = upstreamFile(node, name, (input) => /^(scene|composite|images?)$/.test(input.name));
   return scene && { image: scene.file };
 }
 
-/** The picture `name` of the last run, unless its source has changed since; otherwise that source. */
-export function currentPicture(run, name, source) {
-  const real = run?.[name] && JSON.stringify(run.sources[name]) === JSON.stringify(source) ? fromRun(run[name]) : undefined;
+/** A picture from a run, once it has arrived; otherwise the file that stands for it. */
+export function currentPicture(described, source) {
+  const real = described ? fromRun(described) : undefined;
   return real?.image || !source ? real : fromFile(source);
 }
+
+export const sceneOf = (node) => currentPicture(lastRunOf(node, ["scene"])?.scene, sceneSource(node));

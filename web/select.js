@@ -4,7 +4,7 @@ import { distance, nearest } from "./geometry.js";
 import { read, write } from "./graph.js";
 import { picksOn, withPicks } from "./picks.js";
 import { fromRun } from "./pictures.js";
-import { lastRunOf, watchRuns } from "./runs.js";
+import { lastRunOf } from "./runs.js";
 import { selectionOf, turnPage } from "./selection.js";
 import { drawHandle, strokeVisibly } from "./stage.js";
 
@@ -28,7 +28,6 @@ function otherDoubts(node, index) {
 }
 
 export function selectTool(node) {
-  watchRuns(node);
   let drawing; // the box that is being dragged
   let outline; // the last one to have arrived, so that the picture does not flash between two
 

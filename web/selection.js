@@ -4,7 +4,7 @@
 
 import { api } from "../../scripts/api.js";
 import { isWired, loaderOf, read } from "./graph.js";
-import { lastRunOf } from "./runs.js";
+import { keyOf, lastRunOf } from "./runs.js";
 
 const PAUSE_MS = 700;
 const RETRY_MS = 1500;
@@ -15,7 +15,7 @@ const sessions = new Map();
 window.addEventListener("magic-insert:models", () => sessions.clear());
 
 function sessionOf(node) {
-  const key = `${node.graph?.id}/${node.id}`;
+  const key = keyOf(node);
   if (!sessions.has(key)) sessions.set(key, { index: 0 });
   return sessions.get(key);
 }

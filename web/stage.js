@@ -9,8 +9,8 @@
 
 import { app } from "../../scripts/app.js";
 import { fit } from "./geometry.js";
+import { addHolder } from "./holder.js";
 
-const TYPE = "magic_insert_stage";
 const MARGIN = 12;
 const HINT_HEIGHT = 18;
 const TWO_LINES = 42;
@@ -24,18 +24,9 @@ export function addStage(node, label, tool) {
   canvas.tabIndex = 0;
   canvas.setAttribute("aria-label", label);
   canvas.style.cssText = "position:absolute;inset:0;width:100%;height:100%;touch-action:none;border-radius:6px";
-  const holder = document.createElement("div");
-  holder.style.cssText = "position:relative;min-height:200px";
   const warning = document.createElement("div");
   warning.setAttribute("role", "status");
   warning.style.cssText = WARNING_STYLE;
-  holder.append(canvas, warning);
-  const widget = node.addDOMWidget("stage", TYPE, holder, {
-    getMinHeight: () => 220,
-    hideOnZoom: false,
-    serialize: false,
-  });
-  widget.serialize = false;
 
   const frame = () => {
     const state = tool.state();
@@ -48,24 +39,14 @@ export function addStage(node, label, tool) {
     warning.style.pointerEvents = top ? "" : "none";
     return { state, canvas: size, view: { ...view, y: view.y + top } };
   };
-  keepDrawn(canvas, frame, tool, () => handOver(node, holder));
+  addHolder(node, "stage", { getMinHeight: () => 220 }, [canvas, warning], redrawer(canvas, frame, tool));
   listen(canvas, frame, tool);
 }
 
-/** Undo builds every node again, but a Vue node with the same id keeps showing the old node's element. */
-function handOver(node, holder) {
-  const heir = app.canvas.graph?.getNodeById(node.id);
-  const element = heir?.widgets?.find((widget) => widget.type === TYPE)?.element;
-  if (heir !== node && element && !element.isConnected) holder.replaceWith(element);
-}
-
-/** Redraw whenever the state differs. Widgets and links change in too many ways to hook each. */
-function keepDrawn(canvas, frame, tool, eachFrame) {
-  let request;
+/** A function that redraws the canvas if the state has changed. */
+function redrawer(canvas, frame, tool) {
   let drawn;
-  const tick = () => {
-    request = requestAnimationFrame(tick);
-    eachFrame();
+  return () => {
     const current = frame();
     const zoom = Math.min(3, (devicePixelRatio * canvas.getBoundingClientRect().width) / canvas.clientWidth);
     const signature = JSON.stringify([current, zoom.toFixed(1)], (key, value) => (key === "image" ? value.dataset.key : value));
@@ -73,10 +54,6 @@ function keepDrawn(canvas, frame, tool, eachFrame) {
     drawn = signature;
     paint(canvas, current, zoom, tool);
   };
-  new IntersectionObserver((entries) => {
-    cancelAnimationFrame(request);
-    if (entries.at(-1).isIntersecting) tick();
-  }).observe(canvas);
 }
 
 function paint(canvas, frame, zoom, tool) {
@@ -148,16 +125,6 @@ function listen(canvas, frame, tool) {
     event.preventDefault();
     event.stopPropagation();
   });
-  // Without this the graph would stop zooming whenever the pointer is over the picture.
-  canvas.addEventListener(
-    "wheel",
-    (event) => {
-      event.preventDefault();
-      event.stopPropagation();
-      app.canvas.canvas.dispatchEvent(new WheelEvent("wheel", event));
-    },
-    { passive: false },
-  );
 }
 
 /** A round handle, with a symbol on it if given. */

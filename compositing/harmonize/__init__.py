@@ -59,7 +59,8 @@ def harmonize(
         painted = repaint(rgba[:3], Swatches.of(whole[:3], whole[3]), Swatches.of(scene, nearness))
         lit.lerp_(painted, (strength - DEFAULT_STRENGTH) / (1 - DEFAULT_STRENGTH) * min(colour, 1))
     rgba[:3] = lit
-    rgba = match_finish(rgba, _ground(composite), texture * amount)
+    if not composite.pixel_art:
+        rgba = match_finish(rgba, _ground(composite), texture * amount)
     rgba[:3] *= rgba[3:] > 0
     return replace(composite, whole_subject=Layer.of(bounds, rgba, 0))
 

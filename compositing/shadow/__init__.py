@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..composite import NO_SHADOW, Composite
+from ..composite import NO_SHADOW, Composite, Layer
 from ..lighting import Light
 from .floor import floor_shadow
 from .reflection import Gloss, reflect, reflection_area
@@ -29,16 +29,17 @@ def cast_shadow(
     becomes in the shadow. `scene_shade` is how far dark ground counts as being in shadow already.
     `solid` is the subject's shape, with its lift, if the caller has made it.
     """
-    composite, solid = composite.without_effects(), solid or Solid.of(composite, light, lift)
+    composite = replace(composite.without_effects(), sun=light)
+    solid = solid or Solid.of(composite, light, lift)
     tones = Tones.of(composite.scene, solid, scene_shade, colour)
     if amount := shading * min(strength, 1):
         composite = replace(composite, shading=shade(composite, solid, light, tones).scaled(amount))
-    shadow = floor_shadow(composite, solid, light, tones, strength) if strength else NO_SHADOW
+    shadow, contact = floor_shadow(composite, solid, light, tones, strength) if strength else (NO_SHADOW,) * 2
     area = reflection_area(composite, solid)
     if not (gloss and gloss.amount) or area.empty or composite.visible_subject.bounds.empty:
-        return composite.with_effects(shadow.bounds, shadow.pixels)
+        return composite.with_effects(shadow.bounds, shadow.pixels, contact=contact)
     dimming, glow = reflect(composite, solid, area, gloss)
     both = shadow.bounds | area
     pixels = shadow.over(both)
     area.inside(both).crop(pixels).mul_(dimming)
-    return composite.with_effects(both, pixels, glow)
+    return composite.with_effects(both, pixels, glow, contact, Layer(area, dimming, 1))

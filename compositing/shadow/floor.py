@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..composite import NO_SHADOW, Composite, Layer
-from ..filters import resize
+from ..filters import resize, sample
 from ..geometry import Bounds, Extent
 from ..lighting import Light
 from .sky import Plan, crease, underbody
@@ -20,15 +20,17 @@ UNDERBODY_SKY = 0.8  # the least of the sky that a chassis hides
 CREASE = 0.88  # the share of the light that is lost where a foot touches
 
 
-def floor_shadow(composite: Composite, solid: Solid, light: Light, tones: Tones, strength: float) -> Layer:
-    """A multiply layer, not yet rounded."""
+def floor_shadow(
+    composite: Composite, solid: Solid, light: Light, tones: Tones, strength: float
+) -> tuple[Layer, Layer]:
+    """Multiply layers, not yet rounded: the whole shadow, and the contact shadow that is a factor of it."""
     sun_map, plan, depth = ShadowMap.of(solid, light), Plan.of(solid), composite.foreground.depth
     area = sun_map.area() | plan.area()
     if depth:  # on a wall the shadow may be as high as the subject
         area |= solid.box
     bounds = area.padded(2).scaled(1 / solid.zoom) & composite.extent.bounds
     if bounds.empty:
-        return NO_SHADOW
+        return NO_SHADOW, NO_SHADOW
     x, y = _points(bounds, solid)
     level = ground_level(composite.scene, x, y)
     standing = depth.standing_rows(x, y) * solid.zoom if depth else None
@@ -39,10 +41,23 @@ def floor_shadow(composite: Composite, solid: Solid, light: Light, tones: Tones,
 
     # Shares of the linear light on the ground: straight from the sun, and from the sky.
     direct = light.directness * (1 - torch.exp(-GAMMA * tones.depth(level) * tones.sunlit(level)))
-    left = direct * (1 - cover) + (1 - direct) * (1 - hidden).clamp_(min=DARKEST) ** DUSK
-    left *= 1 - CREASE * crease(solid, x, y)
-    loss = tones.coloured(level, left.log_() * (-strength / GAMMA))
-    return Layer(bounds, resize(loss.neg_().exp_(), bounds.extent), 1)
+    sky = (1 - direct) * (1 - hidden).clamp_(min=DARKEST) ** DUSK
+    touch = 1 - CREASE * crease(solid, x, y)
+
+    def darkening(sunlit: Tensor | float) -> Tensor:
+        left = (direct * sunlit + sky) * touch
+        return tones.coloured(level, left.log_() * (-strength / GAMMA)).neg_().exp_()
+
+    whole, contact = darkening(1 - cover), darkening(1)
+    for other in composite.others:  # the sun can be hidden only once
+        theirs = sample(
+            other.cast_over(bounds),
+            x / solid.zoom - bounds.left,
+            y / solid.zoom - bounds.top,
+            outside="border",
+        )
+        whole = torch.minimum(whole / theirs.clamp_(min=1e-3), contact)
+    return Layer(bounds, resize(whole, bounds.extent), 1), Layer(bounds, resize(contact, bounds.extent), 1)
 
 
 def _points(bounds: Bounds, solid: Solid) -> tuple[Tensor, Tensor]:

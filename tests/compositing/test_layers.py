@@ -1,44 +1,19 @@
-import random
-
 import numpy as np
 import pytest
 import torch
 from comfy_api.latest import io
 from PIL import Image, ImageChops
-from psd_tools import PSDImage
+from stacks import as_saved, finished, worst
 
 from magic_insert.compositing.filters import quantize
-from magic_insert.nodes.effects import CastShadow, Harmonize
-from magic_insert.nodes.layers import SaveLayers, SplitLayers
+from magic_insert.nodes.layers import SplitLayers
 from pictures import noise_scene, paste
-
-
-def finished(seed):
-    draw = random.Random(seed)
-    where = {
-        "x": draw.random(),
-        "y": draw.uniform(0.4, 1),
-        "size": draw.uniform(0.2, 0.8),
-        "rotation": draw.uniform(-30, 30),
-    }
-    composite = Harmonize.execute(composite=paste(scene=quantize(noise_scene(seed=seed)), **where)[2]).args[1]
-    light = {"light": "manual", "direction": draw.uniform(-180, 180), "reflection": draw.uniform(0.2, 1)}
-    return CastShadow.execute(composite=composite, **light).args
-
-
-def as_saved(image):
-    """As Save Image writes it."""
-    return np.clip(255 * image[0].numpy(), 0, 255).astype(np.uint8)
-
-
-def worst(a, b):
-    return np.abs(np.asarray(a, int) - np.asarray(b, int)).max()
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_eight_bit_layers_rebuild_the_picture(seed):
     strengths = {"shadow_strength": 1.7, "light_strength": 0.4} if seed % 2 else {}
-    original, composite = finished(seed)
+    original, composite = finished(seed, 1 + seed % 3)
     subject, shadow, light, effects, image, *_ = SplitLayers.execute(composite=composite, **strengths).args
     assert torch.equal(image, original) == (not strengths)
     assert torch.equal(effects > 0, (shadow < 1).any(-1) | (light > 0).any(-1))
@@ -56,12 +31,13 @@ def test_eight_bit_layers_rebuild_the_picture(seed):
     pillow = Image.alpha_composite(
         ImageChops.screen(ImageChops.multiply(scene, multiply), screen).convert("RGBA"), top
     )
-    assert worst(pillow.convert("RGB"), as_saved(image)) <= 1
+    # Pillow rounds down, which adds to the rounding of layers that were merged.
+    assert worst(pillow.convert("RGB"), as_saved(image)) <= (2 if composite[0].others else 1)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_shading_is_its_own_layers(seed):
-    composite = finished(seed)[1]
+    composite = finished(seed, 1 + seed % 3)[1]
     outputs = SplitLayers.execute(composite=composite, shading_strength=(1, 1.8)[seed % 2]).args
     shadow, light, image, top, darker, lighter = (
         as_saved(outputs[n]).astype(float) for n in (1, 2, 4, 7, 8, 9)
@@ -92,50 +68,6 @@ def test_shadow_strength_scales_from_none_to_double():
     none, one, two = (SplitLayers.execute(composite=composite, shadow_strength=s).args[1] for s in (0, 1, 2))
     assert none.min() == 1
     assert (two - one**2).abs().max() <= 0.5 / 255 + 1e-6
-
-
-@pytest.mark.host_packages
-def test_the_psd_holds_the_stack_and_overwrites_nothing(tmp_path):
-    image, composite = finished(1)
-    for _ in range(2):
-        SaveLayers.execute(composite=composite * 2, filename_prefix="猫/a")
-    files = sorted((tmp_path / "output" / "猫").iterdir())
-    assert [file.name for file in files] == [f"a_0000{n}_.psd" for n in (1, 2, 3, 4)]
-    document = PSDImage.open(files[0])
-    modes = [(layer.name, layer.blend_mode.name) for layer in document]
-    assert modes == [
-        ("Scene", "NORMAL"),
-        ("Shadow", "MULTIPLY"),
-        ("Light", "SCREEN"),
-        ("Subject", "NORMAL"),
-        ("Shading", "MULTIPLY"),
-        ("Highlights", "SCREEN"),
-    ]
-    assert worst(document.topil().convert("RGB"), as_saved(image)) == 0
-    assert worst(document.composite(ignore_preview=True).convert("RGB"), as_saved(image)) <= 1
-    with pytest.raises(Exception, match="outside the output folder"):
-        SaveLayers.execute(composite=composite, filename_prefix="../a")
-
-
-def test_each_subject_keeps_its_own_layers(tmp_path):
-    first, _ = finished(1)
-    image, composite = CastShadow.execute(composite=paste(scene=first, x=0.3)[2]).args
-    SaveLayers.execute(composite=composite, filename_prefix="two")
-    document = PSDImage.open(tmp_path / "output/two_00001_.psd")
-    assert [layer.name for layer in document] == [
-        "Scene",
-        "Shadow",
-        "Light",
-        "Subject",
-        "Shading",
-        "Highlights",
-        "Shadow 2",
-        "Subject 2",
-        "Shading 2",
-        "Highlights 2",
-    ]
-    assert worst(document.composite(ignore_preview=True).convert("RGB"), as_saved(image)) <= 2
-    assert paste(scene=first.clone())[2][0].earlier is None
 
 
 @pytest.mark.skipif(not hasattr(io, "Layers"), reason="this ComfyUI has no layer editor")

@@ -123,8 +123,8 @@ def test_batches_pair_up():
 
 
 def test_a_scene_with_four_channels_or_half_precision():
-    scene = noise_scene().half()
-    assert torch.equal(paste(scene=torch.cat([scene, scene[..., :1]], -1))[0], paste(scene=scene.float())[0])
+    scene = (noise_scene() * 255).round() / 255
+    assert torch.equal(paste(scene=torch.cat([scene, scene[..., :1]], -1).half())[0], paste(scene=scene)[0])
 
 
 @pytest.mark.parametrize(

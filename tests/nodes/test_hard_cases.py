@@ -102,8 +102,8 @@ def test_a_mask_either_way_round_or_blank_gives_the_same(stitch):
 
 
 def test_four_channels_and_half_precision(stitch):
-    scene = noise_scene().half()
-    wanted = multi_ref(stitch, scene=scene.float(), references=batch(figure(96)))[0][0]
+    scene = (full := (noise_scene() * 255).round() / 255).half()
+    wanted = multi_ref(stitch, scene=full, references=batch(figure(96)))[0][0]
     assert torch.equal(multi_ref(stitch, scene=with_alpha(scene), references=batch(figure(96)))[0][0], wanted)
     assert SuggestPose.execute(scene=with_alpha(scene)).args[1].shape[-1] == 3
     report = Score.execute(image=with_alpha(scene), subject=batch(figure()), scene=scene).args[0]

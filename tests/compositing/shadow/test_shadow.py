@@ -301,4 +301,6 @@ def test_any_placement_light_and_contacts_give_a_finite_picture(seed):
         ripples=draw.random(),
         ground=json.dumps(ground | ({"horizon": draw.uniform(-4, 5)} if seed % 3 == 0 else {})),
     )[0]
-    assert all(layer.pixels.isfinite().all() for _, _, layer in result.stack())
+    assert all(
+        layer.pixels.isfinite().all() for layer in (result.shadow, result.light, result.visible_subject)
+    )

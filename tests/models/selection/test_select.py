@@ -48,7 +48,11 @@ def select(picture, mask=None, node=SelectSubject, **inputs):
         inputs["picks"] = json.dumps(inputs["picks"])
     inputs |= {"image": batch(picture)} | ({} if mask is None else {"mask": mask})
     output = node.execute(**{name: [value] for name, value in inputs.items()})
-    return output.args[0][0], output.args[1], output.ui["magic_insert"][0]["pictures"][0]["doubtful"]
+    return (
+        output.args[0][0],
+        output.args[1],
+        json.loads(output.ui["magic_insert"][0])["pictures"][0]["doubtful"],
+    )
 
 
 @pytest.mark.host_packages
