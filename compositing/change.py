@@ -9,6 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from .composite import Composite, Layer
+from .crop import Crop
 from .cutout.regions import Regions
 from .drift import drifted
 from .filters import blur, dilate, erode, luma, ramp, resize, sample, spread
@@ -39,20 +40,25 @@ class LightChange:
     strong: Tensor  # boolean, and smaller: the cores of the effects
 
     @staticmethod
-    def between(picture: Tensor, output: Tensor, subject: Tensor, trust: Tensor) -> LightChange:
+    def between(
+        picture: Tensor, output: Tensor, subject: Tensor, others: Tensor, trust: Tensor
+    ) -> LightChange:
         """From a picture to a model's aligned `output`.
 
-        Where `subject` is 1 the ground cannot be seen, and takes the change beside it. `trust` is 1
-        where an effect is least likely.
+        Where `subject` or `others` is 1 the ground cannot be seen, and takes the change beside it. `trust`
+        is 1 where an effect is least likely.
         """
         extent = Extent.of(picture).within(WORKING)
-        picture, output, subject, trust = (resize(p, extent) for p in (picture, output, subject, trust))
-        sigma, clear = max(extent) / GAIN_BLURS, 1 - dilate(subject, 1).clamp(max=1)
+        picture, output, subject, others, trust = (
+            resize(p, extent) for p in (picture, output, subject, others, trust)
+        )
+        subject = dilate(subject, 1).clamp(max=1)
+        sigma, clear = max(extent) / GAIN_BLURS, 1 - torch.maximum(subject, dilate(others, 1))
         sums = blur(torch.cat([picture, output, torch.ones_like(clear)]) * clear, sigma)
         seen = ramp(sums[6:], 0.05, 0.3)
         before, after = spread(sums[:6] / sums[6:].clamp(min=1e-3), seen).split(3)
         expected = drifted(before, after, trust * clear + 1e-6).clamp_(min=0)
-        weight, strong = _effects(expected, after, 1 - clear, trust)
+        weight, strong = _effects(expected, after, subject, trust)
         gain = 1 + weight * (after.clamp(min=0) - expected) / expected.clamp(min=DARK)
         return LightChange(gain.clamp_(min=0), before, strong)
 
@@ -67,9 +73,7 @@ class LightChange:
         zoom_x, zoom_y = (
             whole / part for whole, part in zip(frame.extent, Extent.of(self.gain), strict=True)
         )
-        left, top, right, bottom = changed.padded(1)
-        area = Bounds.enclosing(left * zoom_x, top * zoom_y, right * zoom_x, bottom * zoom_y)
-        area = area.moved(frame.left, frame.top) & frame
+        area = Crop(frame, Extent.of(self.gain)).in_scene(changed.padded(1))
         bounds, maps = (
             area | composite.shadow.bounds | composite.light.bounds,
             torch.cat([self.gain, self.before]),

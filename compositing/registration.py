@@ -16,9 +16,13 @@ MIN_WEIGHT = 0.02  # for the colour fit, in case the subject's ground fills the 
 
 
 def align(output: Tensor, reference: Tensor, ground: Tensor, subject: Tensor) -> Tensor:
-    """A model's RGB output at the size, position and colour balance of the picture that it was given."""
+    """A model's output at the size, position and colour balance of the picture that it was given.
+
+    A fourth channel moves with it.
+    """
     unchanged = (1 + MIN_WEIGHT - ground) * (1 - subject) + 1e-6
-    return cancel_drift(register(resize(output[:3], Extent.of(reference)), reference), reference, unchanged)
+    moved = register(resize(output, Extent.of(reference)), reference)
+    return torch.cat([cancel_drift(moved[:3], reference, unchanged), moved[3:]])
 
 
 def register(picture: Tensor, reference: Tensor) -> Tensor:

@@ -13,13 +13,17 @@ from ..models.host import folders
 from . import download_routes, routes, select_route
 from .adapt import AdaptInsertModel
 from .effects import CastShadow, Harmonize
+from .from_edit import LayersFromEdit
 from .insert import BootstrappedInsert
 from .layers import Flatten, SaveLayers, SplitLayers
 from .load_pictures import LoadPicture, LoadPictures
 from .murestitch import LoadMureStitch, MureStitchFinetune, MureStitchMultiRef
 from .pairs import FilterPairs, LoadPairs, MakePairs, PairPrompts
 from .paste import DeshadowPaste
+from .pick import PickBest
+from .portrait import SubjectPortrait
 from .pose import PosePrompt, SuggestPose
+from .restyle import Restyle
 from .score import Score
 from .select import SelectForeground, SelectSubject
 from .style import StyleInject
@@ -32,10 +36,14 @@ NODES: list[type[io.ComfyNode]] = [
     PersonalizeSubject,
     LoadSubject,
     StyleInject,
+    SubjectPortrait,
+    PickBest,
+    Restyle,
     DeshadowPaste,
     Harmonize,
     CastShadow,
     BootstrappedInsert,
+    LayersFromEdit,
     Flatten,
     SplitLayers,
     SaveLayers,

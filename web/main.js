@@ -2,6 +2,7 @@ import { app } from "../../scripts/app.js";
 import { boxTool } from "./box.js";
 import { lightTool } from "./light.js";
 import { addNote, fillInPrefix } from "./note.js";
+import { addCandidates } from "./pick.js";
 import { placeTool } from "./place.js";
 import { selectTool } from "./select.js";
 import { addStage } from "./stage.js";
@@ -15,12 +16,13 @@ const STAGES = {
   MagicInsertMureStitchMultiRef: { label: "Object box", tool: boxTool, size: [440, 800] },
 };
 
-const NOTED = ["MagicInsertBootstrappedInsert", "MagicInsertLoadPictures", "MagicInsertSaveLayers"];
+const NOTED = ["BootstrappedInsert", "LayersFromEdit", "Restyle", "LoadPictures", "SaveLayers"].map((name) => `MagicInsert${name}`);
 
 app.registerExtension({
   name: "MagicInsert.Stage",
   nodeCreated(node) {
     if (NOTED.includes(node.comfyClass)) addNote(node);
+    if (node.comfyClass === "MagicInsertPickBest") addCandidates(node);
     if (node.comfyClass === "MagicInsertSaveLayers") fillInPrefix(node);
     const stage = STAGES[node.comfyClass];
     if (!stage) return;

@@ -110,7 +110,7 @@ def stored_pairs(folder: Path) -> list[Pair]:
 
 
 def aligned_removal(original: Original, output: Tensor) -> Tensor:
-    return align(output, original.picture, original.ground, original.mask).clamp(0, 1)
+    return align(output[:3], original.picture, original.ground, original.mask).clamp(0, 1)
 
 
 def store_pair(folder: Path, number: int, key: str, original: Original, output: Tensor, erased: bool) -> Pair:

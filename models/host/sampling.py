@@ -75,6 +75,13 @@ def sample(
     )
 
 
+def with_graded_masks(model: Any) -> Any:
+    """A clone that samples by Differential Diffusion (Levin and Fried, 2023)."""
+    from comfy_extras.nodes_differential_diffusion import DifferentialDiffusion
+
+    return DifferentialDiffusion.execute(model).args[0]
+
+
 def _finite(values: Tensor) -> Tensor:
     if not values.isfinite().all():
         raise UnsupportedModelError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,6 +27,7 @@ RELIGHT_OFFSET = 0.02  # keeps the ratio of two nearly black pixels near 1
 RELIGHT_RANGE = (0.25, 4)  # two stops either way
 
 REDRAWN = "The model redrew the whole scene, so nothing of its picture is used."
+GONE = "No subject was found in the model's picture, so the pasted one stays."
 NO_SHADOW = "The model painted no shadow, so the subject has a drawn one."
 CUT_SHORT = "The shadow or reflection runs past what the model saw, and fades out there."
 
@@ -42,7 +44,7 @@ class Outcome:
 
     @property
     def grounded(self) -> bool:
-        return not {REDRAWN, NO_SHADOW} & set(self.doubts)
+        return not {REDRAWN, GONE, NO_SHADOW} & set(self.doubts)
 
     def or_drawn(self, given: Composite) -> Outcome:
         """If the model painted no shadow, with the `given` composite's, or else with a new drawn one."""
@@ -53,13 +55,14 @@ class Outcome:
             given = cast_shadow(own, estimate_light(own.scene).light(), shading=0)
         elif own.whole_subject is given.whole_subject:
             own = replace(own, shading=given.shading)
+        parts: dict[str, Any] = {"contact": given.contact, "mirror": given.mirror, "sun": given.sun}
         light = given.light if own.light.bounds.empty else own.light
-        return Outcome(replace(own, shadow=given.shadow, light=light), self.doubts)
+        return Outcome(replace(own, shadow=given.shadow, light=light, **parts), self.doubts)
 
 
 def misfit(window: Window, aligned: Tensor) -> float:
     """The usual error of an output away from the subject. Above 1 it shows another scene."""
-    picture, output, alpha = (thumbnail(p, 96) for p in (window.picture, aligned, window.alpha))
+    picture, output, alpha = (thumbnail(p, 96) for p in (window.picture, aligned[:3], window.alpha))
     away = alpha[0] < 0.5
     if not away.any():
         return 0
@@ -76,7 +79,7 @@ def carry_back(window: Window, output: Tensor, relight: float = 0, limit: Tensor
     Only a smooth gain comes back, so the scene keeps its own detail under a shadow. The subject takes
     the share `relight` of its own change. `limit` is 1 where the model was free to paint.
     """
-    output = window.aligned(output)
+    output = window.aligned(output[:3])
     if misfit(window, output) > 1:
         return Outcome(window.composite, (REDRAWN,))
     outcome = carry_light(window, output, window.alpha, limit)
@@ -88,7 +91,9 @@ def carry_back(window: Window, output: Tensor, relight: float = 0, limit: Tensor
 
 def carry_light(window: Window, aligned: Tensor, hidden: Tensor, limit: Tensor | None = None) -> Outcome:
     """Where `hidden` is 1 the output does not show the scene's ground."""
-    change = LightChange.between(window.picture, aligned, hidden, 1 + MIN_WEIGHT - window.ground)
+    change = LightChange.between(
+        window.picture, aligned, hidden, window.others, 1 + MIN_WEIGHT - window.ground
+    )
     interior = window.interior()
     result = change.within(interior if limit is None else interior * limit).onto(
         window.composite, window.bounds

@@ -1,5 +1,8 @@
 """One way to show a picture to an insertion model of any family, for sampling and for training."""
 
+from __future__ import annotations
+
+from copy import copy
 from typing import Any
 
 from torch import Tensor
@@ -21,6 +24,12 @@ class Editor:
             )
         sampling.check_vae(model, vae)
         conditioning.check_text(model, **prompts)
+
+    def graded(self) -> Editor:
+        """For a `free` mask of greys: a pixel is then free for that share of the steps, the last ones."""
+        graded = copy(self)
+        graded.model = sampling.with_graded_masks(self.model)
+        return graded
 
     def conditioning_for(self, prompt: Any, latent: Tensor, mask: Tensor) -> Any:
         """`prompt` with the picture to change. Only an inpainting model is given the subject's mask."""

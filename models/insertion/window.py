@@ -52,7 +52,8 @@ class Window(Crop):
 
     composite: Composite
     picture: Tensor
-    alpha: Tensor  # of the subject
+    alpha: Tensor  # of what shows of the last subject
+    others: Tensor  # the alpha of the other subjects
     ground: Tensor  # 1 where a shadow or reflection most often falls
 
     @staticmethod
@@ -63,9 +64,14 @@ class Window(Crop):
     @staticmethod
     def of(composite: Composite, crop: Crop) -> Window:
         picture = resize(composite.render(crop.bounds), crop.extent)
-        alpha = resize(composite.visible_subject.over(crop.bounds)[3:], crop.extent)
+        alpha, others = torch.zeros(2, 1, *crop.extent[::-1])
+        for each in composite.subjects:  # from the farthest
+            own = resize(each.visible_subject.over(crop.bounds)[3:], crop.extent)
+            alpha, others = (
+                (own, others) if each is composite else (alpha * (1 - own), torch.maximum(others, own))
+            )
         ground = ground_around(composite.subject_bounds & composite.extent.bounds, crop)
-        return Window(crop.bounds, crop.extent, composite, picture, alpha, ground)
+        return Window(crop.bounds, crop.extent, composite, picture, alpha, others, ground)
 
     def aligned(self, output: Tensor) -> Tensor:
         """A model's output at the size, position and colour balance of `picture`."""

@@ -1,15 +1,17 @@
-"""The selection canvases in real Chromium, on the real SAM."""
+"""The selection canvases, Pick Best and a node's note in real Chromium, on the real SAM."""
 
 import json
 
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 from browser import SCREENSHOTS, frontend_options
 from drawings import RED, canvas
 from magic_insert.tools.live_server import serve
 from magic_insert.tools.pretrained import server_options
+from magic_insert.tools.small_runs import node
 
 TITLE, LABEL = "Select Subject", "Subject selection"
 BALL, BLOCK = (0.3, 0.5), (0.8, 0.65)
@@ -113,3 +115,37 @@ def test_a_clicked_thing_hides_the_subject(session):
     )
     assert np.array_equal(found[150:250, 130:230], scene[150:250, 130:230])
     assert not np.array_equal(found[320:350, 130:230], scene[320:350, 130:230])
+
+
+def test_a_click_chooses_another_candidate_and_a_doubt_shows(session):
+    subject, scene, best = ["1", 0], ["3", 0], ["5", 0]
+    nodes = [
+        node("LoadImage", image="magic-insert-subject.png"),
+        node("LoadImage", image="magic-insert-subject-2.png"),
+        node("LoadImage", image="magic-insert-scene.jpg"),
+        node("ImageBatch", image1=subject, image2=["2", 0]),
+        node("MagicInsertPickBest", candidates=["4", 0], subject=subject, scene=scene),
+        node("MagicInsertDeshadowPaste", subject=best, mask=["5", 1], scene=scene),
+        node("MagicInsertLayersFromEdit", composite=["6", 2], edited=["6", 0]),
+        node("SaveImage", images=["7", 0], filename_prefix="picked"),
+    ]
+    session.js("await app.loadApiJson(it, 'panels')", {str(key): each for key, each in enumerate(nodes, 1)})
+    first, page = session.run().read_bytes(), session.page
+    session.look_at("MagicInsertLayersFromEdit")
+    expect(page.get_by_text("The model painted no shadow")).to_be_visible()
+
+    session.look_at("MagicInsertPickBest")
+    cards = page.locator("button[aria-label^=Candidate]")
+    expect(cards.first).to_have_attribute("aria-pressed", "true")
+    other = int(cards.last.get_attribute("aria-label").split()[1])
+    cards.last.click()
+    expect(cards.last).to_contain_text("your choice")
+    SCREENSHOTS.mkdir(parents=True, exist_ok=True)
+    page.screenshot(path=SCREENSHOTS / f"{session.name}-pick-best.png")
+    assert session.prompt()["5"]["inputs"]["choice"] == other
+    assert "ranking" not in session.prompt()["5"]["inputs"]
+    page.keyboard.press("Control+z")
+    expect(cards.first).to_have_attribute("aria-pressed", "true")
+    cards.last.click()
+    assert session.run().stat().st_size != len(first)
+    assert not session.our_errors

@@ -1,0 +1,1 @@
+"""Choosing among the pictures that a model painted of one subject."""
