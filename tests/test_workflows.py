@@ -108,6 +108,7 @@ STAGES = {
     "MagicInsertHarmonize": "composite",
     "MagicInsertCastShadow": "composite",
     "MagicInsertBootstrappedInsert": "composite",
+    "MagicInsertRestyle": "composite",
 }
 
 
@@ -137,16 +138,21 @@ class TestOneServer:
     )
     def test_it_changes_the_subjects_place_and_nothing_far_from_it(self, name, seeded_server, first_picture):
         prompt = on_shared_pictures(for_the_cpu(name, seeded_server), seeded_server)
+        if name == "no-training":
+            inputs_of(prompt, "Canvas")["batch_size"] = 2
         found = picture_from(seeded_server, prompt)
         change = np.abs(found - pixels(seeded_server.base / "input" / inputs_of(prompt, "Scene")["image"]))
         assert change[: len(found) // 3].mean() < 1  # hosts decode a JPEG differently
         assert change[len(found) // 2 :].mean() > 1.5
         stages = stage_pictures(prompt, seeded_server)
         for key, (after, before) in stages.items():
-            assert (np.abs(after - before).max(-1) > 1).mean() > 0.001, prompt[key]["class_type"]
+            changed = (np.abs(after - before).max(-1) > 1).mean() > 0.001
+            # A model's noise is refused. Cast Shadow's picture stays, or else the node draws a shadow.
+            refines = name == "magic-insert-sdxl" and key == titled(prompt, "Bootstrapped Insert")
+            assert changed or refines, prompt[key]["class_type"]
         saver = next(key for key, each in prompt.items() if each["class_type"] == "SaveImage")
         assert stages.keys() <= set(upstream(prompt, saver))
-        assert sum(np.array_equal(found, after) for after, _ in stages.values()) == 1
+        assert np.array_equal(found, stages[prompt[saver]["inputs"]["images"][0]][0])
         if name == "magic-insert-repose":
             assert not np.array_equal(found, first_picture(seeded_server))
         if name == "magic-insert":
@@ -155,6 +161,11 @@ class TestOneServer:
             inputs_of(prompt, "Deshadow Paste")["x"] = 0.3
             after_paste = {"Deshadow Paste", "Harmonize", "Bootstrapped Insert", "Picture", "Save Layers"}
             assert executed(prompt, seeded_server.run(prompt)) == after_paste
+        if name == "no-training":
+            inputs_of(prompt, "Pick Best")["choice"] = 2
+            again = executed(prompt, seeded_server.run(prompt))
+            assert "Pick Best" in again
+            assert not again & {"Sampler", "Decode"}
         if name == "murestitch":
             (lora,) = seeded_server.base.glob("models/loras/murestitch/*")
             assert lora.stat().st_size < 50e6

@@ -27,6 +27,7 @@ CAPTIONS = {
     "behind-things": "hidden by depth",
     "generated-shadow": "shadow by an edit model",
     "magic-insert": "restyled, pose kept",
+    "restyle": "restyled in four steps",
     "magic-insert-repose": "restyled, pose by prompt",
     "magic-insert-llm": "restyled, pose by an LLM",
     "magic-insert-sdxl": "restyled with SDXL alone",

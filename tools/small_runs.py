@@ -14,7 +14,7 @@ from .live_server import Server
 from .newer_core import NEWER_CORE
 
 SMALL = {"steps": 2, "resolution": 128, "count": 2, "strictness": 0}
-SMALL |= dict.fromkeys(("width", "height", "target_width", "target_height"), 128)
+SMALL |= {"width": 128, "height": 128, "batch_size": 1, "amount": 1}
 
 
 def seeded_options(base: Path, size: str) -> list[str]:
@@ -51,11 +51,4 @@ def for_the_cpu(name: str, server: Server) -> Prompt:
         prompt[key], inputs = each, each["inputs"]
         inputs |= {field: value for field, value in SMALL.items() if field in inputs}
         inputs |= {"count": 1} if "left" in inputs else {}
-        if each["class_type"] in ("VAEEncode", "Canny") and "murestitch" in name:  # the 1024 px close-up
-            field = "pixels" if "pixels" in inputs else "image"
-            size = {"width": 128, "height": 128, "upscale_method": "area", "crop": "disabled"}
-            prompt[f"small {key}"], inputs[field] = (
-                node("ImageScale", image=inputs[field], **size),
-                [f"small {key}", 0],
-            )
     return prompt

@@ -14,6 +14,12 @@ REMOVE = (
     "Remove the main subject, with its shadow and its reflection. Continue the ground and the background "
     "behind it. Change nothing else."
 )
+RESTYLE = (
+    "The subject of image 2 has been pasted into image 1. Repaint it there in the art style, palette and "
+    "light of image 1. Keep its identity, pose, size and position. Add its shadow on the ground, and its "
+    "reflection if the ground is shiny. Change nothing else."
+)
+CANDIDATES = 3  # for Pick Best
 FEW_STEPS = {"steps": 4, "cfg": 1.0}  # klein is distilled
 
 
@@ -58,8 +64,15 @@ def styled(graph: Graph, model: Output, scene: Output) -> Output:
     return graph.add("MagicInsertStyleInject", "Style Inject", 250, model=model, **inputs)["model"]
 
 
-def traced(graph: Graph, picture: Output, prompts: dict[str, Output]) -> dict[str, Output]:
-    edges = graph.add("Canny", "Canny", 120, image=picture, low_threshold=0.2, high_threshold=0.5)
+def portrait(graph: Graph, subject: dict[str, Output]) -> Node:
+    return graph.add("MagicInsertSubjectPortrait", "Subject Portrait", 150, **subject)
+
+
+def traced(graph: Graph, portrait: Node, prompts: dict[str, Output]) -> dict[str, Output]:
+    """Canny misses a pale edge on white, so the mask's own outline is laid over its lines."""
+    inner = graph.add("Canny", "Canny", 120, image=portrait["image"], low_threshold=0.2, high_threshold=0.5)
+    lines = {"image1": inner["image"], "image2": portrait["outline"], "blend_factor": 1.0}
+    edges = graph.add("ImageBlend", "Add the outline", 130, **lines, blend_mode="screen")
     network = graph.add("ControlNetLoader", "ControlNet", 90, control_net_name=catalog.CANNY.name)
     inputs = {"control_net": network["control_net"], "image": edges["image"], "strength": 0.6}
     applied = graph.add("ControlNetApplyAdvanced", "Apply ControlNet", 240, **prompts, **inputs)
@@ -70,11 +83,12 @@ def traced(graph: Graph, picture: Output, prompts: dict[str, Output]) -> dict[st
 def painted(
     graph: Graph, model: Output, vae: Output, prompts: dict[str, Output], start: Output | None = None
 ) -> Output:
-    """SDXL's picture, from noise or from `start`."""
+    """SDXL's candidates, from noise or from `start`."""
     if start is None:
-        latent = graph.add("EmptyLatentImage", "Canvas", 150, width=1024, height=1024)
+        latent = graph.add("EmptyLatentImage", "Canvas", 150, width=1024, height=1024, batch_size=CANDIDATES)
     else:
-        latent = graph.add("VAEEncode", "Encode", 80, pixels=start, vae=vae)
+        encoded = graph.add("VAEEncode", "Encode", 80, pixels=start, vae=vae)["latent"]
+        latent = graph.add("RepeatLatentBatch", "Candidates", 80, samples=encoded, amount=CANDIDATES)
     settings = {"steps": 30, "cfg": 5.0, "sampler_name": "dpmpp_2m", "scheduler": "karras"}
     settings["denoise"] = 1.0 if start is None else 0.6
     sampler = graph.add(

@@ -106,6 +106,27 @@ def generated_shadow(graph: Graph) -> None:
     parts.save(graph, parts.inserted(graph, last))
 
 
+def restyle(graph: Graph) -> None:
+    note = DRAG + (
+        "An edit model repaints the subject in the scene's style, with its shadow, in four steps and with no "
+        "training. For another try, change `seed`.\n\n"
+        "This is the pack's own shortcut. The paper's method is `magic-insert`."
+    )
+    inputs = _inputs(graph, *parts.pictures(graph, note))
+    graph.group("Place", 520)
+    pasted = graph.add("MagicInsertDeshadowPaste", "Deshadow Paste", 780, **inputs)
+    graph.group("Repaint it where it stands", 360)
+    model, text, vae = parts.klein(graph)
+    inputs = {
+        "model": model,
+        "vae": vae,
+        "positive": parts.prompt(graph, "Restyle prompt", text, parts.RESTYLE),
+    }
+    graph.column(360)
+    inputs |= {"composite": pasted["composite"], **parts.FEW_STEPS}
+    parts.save(graph, graph.add("MagicInsertRestyle", "Restyle", 600, **inputs))
+
+
 def magic_insert(
     graph: Graph, note: str, *, pose: str = "", by_llm: bool = False, sdxl_only: bool = False
 ) -> None:
@@ -128,11 +149,11 @@ def magic_insert(
 
     graph.group("Paint it in that style", 340)
     if not (pose or by_llm or sdxl_only):
-        prompts = parts.traced(graph, learned["portrait"], prompts)
+        prompts = parts.traced(graph, parts.portrait(graph, found), prompts)
     picture = parts.painted(graph, model, base["vae"], prompts)
     if not sdxl_only:
-        return _finish(graph, picture, stage | where)
-    last = _placed(graph, picture, stage, shadow=True)
+        return _finish(graph, picture, found, stage | where)
+    last = _placed(graph, picture, found, stage, shadow=True)
     graph.group("Refine the shadow", 360)
     positive = parts.prompt(graph, "Shadow prompt", base, "standing on the ground, casting a shadow")
     inputs = {"model": base["model"], "vae": base["vae"], "positive": positive, "negative": negative}
@@ -149,18 +170,7 @@ def no_training(graph: Graph) -> None:
     )
     graph.group("Select", 420)
     found, stage = parts.selected(graph, subject), parts.staged(graph, scene)
-    graph.column(300)
-    size = graph.add("GetImageSize", "Its size", 130, image=found["image"])
-    white = graph.add("EmptyImage", "White", 170, width=size["width"], height=size["height"], color=0xFFFFFF)
-    alone = graph.add(
-        "ImageCompositeMasked",
-        "Subject on white",
-        190,
-        destination=white["image"],
-        source=found["image"],
-        mask=found["mask"],
-    )
-    _restyle(graph, alone["image"], stage, "a [noun], full body, on a plain background")
+    _restyle(graph, found, stage, "a [noun], full body, on a plain background")
 
 
 def murestitch(graph: Graph, *, restyled: bool = False) -> None:
@@ -184,7 +194,9 @@ def murestitch(graph: Graph, *, restyled: bool = False) -> None:
     if not restyled:
         return parts.save(graph, stitched)
     where = {"scene": scene["image"]} | {name: stitched[name] for name in ("x", "y", "size")}
-    return _restyle(graph, stitched["close_up"], where, "a [noun]", from_picture=True)
+    graph.column(420)
+    posed = parts.selected(graph, stitched["close_up"], "Select the painted object")
+    return _restyle(graph, posed, where, "a [noun]", from_picture=True)
 
 
 def bootstrap(graph: Graph) -> None:
@@ -252,7 +264,7 @@ def _prompts(graph: Graph, positive: Node, negative: Node, text: object) -> dict
 
 def _restyle(
     graph: Graph,
-    picture: Output,
+    subject: dict[str, Output],
     where: dict[str, Output],
     text: str,
     *,
@@ -266,27 +278,28 @@ def _restyle(
     filled = graph.add("StringReplace", "Prompt", 260, string=text, find="[noun]", replace=noun)["string"]
     prompts = _prompts(graph, base, base, filled)
     graph.group("Paint it in that style", 340)
-    if not from_picture:  # ControlNet would crop a picture that is not square
-        square = {"target_width": 1024, "target_height": 1024, "interpolation": "area"}
-        picture = graph.add("ResizeAndPadImage", "Square", 170, image=picture, **square)["image"]
-    guided = parts.traced(graph, picture, prompts)
-    _finish(
-        graph,
-        parts.painted(graph, model, base["vae"], guided, picture if from_picture else None),
-        where,
-    )
+    portrait = parts.portrait(graph, subject)
+    guided, start = parts.traced(graph, portrait, prompts), portrait["image"] if from_picture else None
+    _finish(graph, parts.painted(graph, model, base["vae"], guided, start), subject, where)
 
 
-def _placed(graph: Graph, picture: Output, where: dict[str, Output], *, shadow: bool) -> Node:
-    graph.add("PreviewImage", "Styled subject", 360, images=picture)
+def _placed(
+    graph: Graph, candidates: Output, original: dict[str, Output], where: dict[str, Output], *, shadow: bool
+) -> Node:
+    graph.column(440)
+    wanted = {"subject": original["image"], "subject_mask": original["mask"], "scene": where["scene"]}
+    best = graph.add("MagicInsertPickBest", "Pick Best", 700, candidates=candidates, **wanted)
+    graph.add("PreviewImage", "Styled subject", 360, images=best["image"])
     graph.column(420)
-    painted = _subject(graph, picture, "Select the styled subject")
+    # It keeps Pick Best's mask, and is where the artist corrects that.
+    painted = {"image": best["image"], "mask": best["mask"], "mask_use": "keep"}
+    mask = graph.add("MagicInsertSelectSubject", "Select the styled subject", 640, **painted)["mask"]
     # The subject is in the scene's style already, so it needs only the local light.
-    return parts.placed(graph, "", 0.25, shadow=shadow, **painted, **where)
+    return parts.placed(graph, "", 0.25, shadow=shadow, subject=best["image"], mask=mask, **where)
 
 
-def _finish(graph: Graph, picture: Output, where: dict[str, Output]) -> None:
-    last = _placed(graph, picture, where, shadow=False)
+def _finish(graph: Graph, candidates: Output, original: dict[str, Output], where: dict[str, Output]) -> None:
+    last = _placed(graph, candidates, original, where, shadow=False)
     parts.save(graph, parts.inserted(graph, last))
 
 
@@ -296,6 +309,7 @@ WORKFLOWS: dict[str, Callable[[Graph], None]] = {
     "many-scenes": many_scenes,
     "behind-things": behind_things,
     "generated-shadow": generated_shadow,
+    "restyle": restyle,
     "magic-insert": partial(magic_insert, note="ControlNet holds the subject's pose and outline."),
     "magic-insert-repose": partial(
         magic_insert,
