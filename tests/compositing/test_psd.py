@@ -109,14 +109,14 @@ def test_the_layers_rebuild_the_picture(seed, save):
     assert (error > 1).mean() < 0.005
 
 
-@pytest.mark.skipif(not shutil.which("gimp"), reason="GIMP is not installed")
+@pytest.mark.skipif(not shutil.which("gimp-2.10"), reason="GIMP 2.10 is not installed")
 def test_gimp_rebuilds_the_picture(save, tmp_path, monkeypatch):
     image, composite = finished(5, 3, hidden=True)
     monkeypatch.setenv("GIMP2_DIRECTORY", str(tmp_path / "gimp"))
     monkeypatch.chdir(save(composite)[0].parent)
     script = """(let* ((image (car (gimp-file-load 1 "a_00001_.psd" ""))))
         (file-png-save-defaults 1 image (car (gimp-image-flatten image)) "flat.png" ""))"""
-    subprocess.run(["gimp", "-i", "-d", "-f", "-b", script, "-b", "(gimp-quit 0)"], check=True, timeout=120)
+    subprocess.run(["gimp-2.10", "-i", "-d", "-f", "-b", script, "-b", "(gimp-quit 0)"], check=True, timeout=120)
     assert worst(Image.open("flat.png"), as_saved(image)) <= 1
 
 
