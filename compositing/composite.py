@@ -51,6 +51,16 @@ class Layer:
         return Layer.of(self.bounds, 1 - (1 - self.pixels) ** strength, 0)
 
 
+class CoarseLayer(Layer):
+    """A smooth multiply layer that is seldom needed, and so is kept small and stretched over its box."""
+
+    def over(self, bounds: Bounds) -> Tensor:
+        return Layer(self.bounds, quantize(resize(self.pixels, self.bounds.extent)), 1).over(bounds)
+
+    def scaled(self, strength: float) -> Layer:
+        return replace(self, pixels=self.pixels**strength)
+
+
 def around(layers: Iterable[Layer]) -> Bounds:
     return reduce(or_, (layer.bounds for layer in layers), NOWHERE)
 
@@ -114,7 +124,8 @@ class Composite:
     shadow: Layer = NO_SHADOW
     light: Layer = NO_LIGHT
     shading: Shading | None = None
-    # Two factors of `shadow`, where they are known, for a file that keeps them apart.
+    # Two factors of `shadow`, where they are known, for a file that keeps them apart. `shadow` may
+    # have been lifted since, so neither counts for more than it.
     contact: Layer = NO_SHADOW
     mirror: Layer = NO_SHADOW  # with `light`, it makes the reflection
     ungraded: Layer | None = None  # `whole_subject` as it was pasted
@@ -200,7 +211,7 @@ class Composite:
                 pixels = pixels.lerp(torch.tensor(float(layer.blank)), self.foreground.over(layer.bounds))
             return Layer.of(layer.bounds, pixels, layer.blank)
 
-        whole, light, contact, mirror = map(behind, (Layer(bounds, shadow, 1), light, contact, mirror))
+        whole, light, mirror = map(behind, (Layer(bounds, shadow, 1), light, mirror))
         return replace(self, shadow=whole, light=light, contact=contact, mirror=mirror)
 
     def cast_over(self, bounds: Bounds) -> Tensor:

@@ -110,8 +110,8 @@ export function lightTool(node) {
       const changed = ground !== run.values.ground || Object.keys(light).some((name) => light[name] !== run.values[name]);
       const usage = auto ? `${run.reading} · drag the shadow's tip` : "Double-click to read the light from the scene";
       const ready = Boolean(scene.image && bare.image && subject.image);
-      const warning = movedSince(node, run) ? "The subject has moved since this was drawn. Run to see it there." : undefined;
-      return { scene, bare, subject, warning, light, auto, changed, ground: parsed(ground), ready, hint: changed ? "A sketch · run to draw it" : usage };
+      const stale = movedSince(node, run) ? "The subject has moved · run to draw it there" : changed && "A sketch · run to draw it";
+      return { scene, bare, subject, light, auto, changed, ground: parsed(ground), ready, hint: stale || usage };
     },
 
     draw(context, frame) {

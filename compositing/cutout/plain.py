@@ -9,12 +9,15 @@ from ..geometry import Bounds, Extent
 from .backdrop import SIDE, find_backdrop, inside_bars
 from .matte import estimate_alpha
 from .silhouette import silhouette
+from .sprite import keyed_sprite
 
 SMALLEST = 16  # pixels a side
 
 
 def off_backdrop(picture: Tensor, frame: Bounds | None = None) -> Tensor:
     """Alpha at an RGB picture's size, for the subject inside `frame`. Raises `NoSubjectError` if in doubt."""
+    if frame is None and (sprite := keyed_sprite(picture)) is not None:
+        return sprite
     frame = frame or Extent.of(picture).bounds
     frame = inside_bars(frame.crop(picture)).moved(frame.left, frame.top)
     if min(frame.extent) < SMALLEST:

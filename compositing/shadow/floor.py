@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..composite import NO_SHADOW, Composite, Layer
+from ..composite import NO_SHADOW, CoarseLayer, Composite, Layer
 from ..filters import resize, sample
 from ..geometry import Bounds, Extent
 from ..lighting import Light
@@ -57,7 +57,7 @@ def floor_shadow(
             outside="border",
         )
         whole = torch.minimum(whole / theirs.clamp_(min=1e-3), contact)
-    return Layer(bounds, resize(whole, bounds.extent), 1), Layer(bounds, resize(contact, bounds.extent), 1)
+    return Layer(bounds, resize(whole, bounds.extent), 1), CoarseLayer(bounds, contact, 1)
 
 
 def _points(bounds: Bounds, solid: Solid) -> tuple[Tensor, Tensor]:

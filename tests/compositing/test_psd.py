@@ -116,7 +116,9 @@ def test_gimp_rebuilds_the_picture(save, tmp_path, monkeypatch):
     monkeypatch.chdir(save(composite)[0].parent)
     script = """(let* ((image (car (gimp-file-load 1 "a_00001_.psd" ""))))
         (file-png-save-defaults 1 image (car (gimp-image-flatten image)) "flat.png" ""))"""
-    subprocess.run(["gimp-2.10", "-i", "-d", "-f", "-b", script, "-b", "(gimp-quit 0)"], check=True, timeout=120)
+    subprocess.run(
+        ["gimp-2.10", "-i", "-d", "-f", "-b", script, "-b", "(gimp-quit 0)"], check=True, timeout=120
+    )
     assert worst(Image.open("flat.png"), as_saved(image)) <= 1
 
 

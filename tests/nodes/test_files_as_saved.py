@@ -12,6 +12,7 @@ from stacks import as_saved, worst
 from magic_insert.commands.case_prompt import with_alpha
 from magic_insert.common.errors import MagicInsertError
 from magic_insert.common.picture_files import picture_suffixes, pictures_in
+from magic_insert.compositing.cutout.sprite import keyed_sprite
 from magic_insert.compositing.filters import quantize
 from magic_insert.compositing.images import from_pil, to_pil
 from magic_insert.nodes.effects import Harmonize
@@ -157,7 +158,8 @@ def sprite(zoom, backdrop):
 
 
 @pytest.mark.parametrize(
-    ("zoom", "backdrop", "rotation"), [(1, 0, 0), (1, 0, 20), (4, 0, 0), (4, "white", 0)]
+    ("zoom", "backdrop", "rotation"),
+    [(1, 0, 0), (1, 0, 20), (4, 0, 0), (1, "white", 0), (1, "magenta", 0), (4, "white", 0)],
 )
 def test_pixel_art_stays_crisp(zoom, backdrop, rotation):
     def colours(**inputs):
@@ -171,5 +173,6 @@ def test_pixel_art_stays_crisp(zoom, backdrop, rotation):
 
 
 def test_a_small_painting_is_not_pixel_art():
+    assert keyed_sprite(flattened(figure(48))) is None
     assert not paste(batch(figure(48)))[2][0].pixel_art
     assert paste(batch(figure(48)), scaling="pixel art")[2][0].pixel_art

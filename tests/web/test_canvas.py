@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import uuid
 
 import numpy as np
@@ -187,7 +188,7 @@ def test_what_is_painted_in_the_mask_editor_hides_the_subject(editor):
     page = editor.page
     editor.look_at("Scene")
     page.mouse.click(*on_node(editor, "Scene"), button="right")
-    page.get_by_text("Open in MaskEditor").first.click()
+    page.get_by_text(re.compile("Open in Mask ?Editor")).first.click()
     sheet = page.locator("#maskEditorCanvasContainer canvas").first
     page.wait_for_timeout(1500)
     box = sheet.bounding_box()

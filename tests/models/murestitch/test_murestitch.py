@@ -1,5 +1,6 @@
 """MureStitch's nodes on narrow networks. `test_murestitch_parity.py` checks their maths."""
 
+import json
 import random
 
 import comfy.model_management
@@ -88,6 +89,18 @@ def test_seeds_scenes_and_the_order_of_references(stitch):
     assert (x[0], y[0], size[0]) == pytest.approx((0.5, 0.88, 0.33), abs=0.005)
     assert torch.equal(paint(stitch, PHOTOS[::-1], seed=6)[0][0][0], images[0][1])
     assert not torch.equal(paint(stitch, PHOTOS[:1], seed=6)[0][0][0], images[0][1])
+
+
+@torch.inference_mode()
+def test_the_canvas_is_told_whether_the_mask_gave_the_box(stitch):
+    mask, given = torch.zeros(1, 240, 320), as_lists(stitch | {"steps": 1, "resolution": 64})
+    mask[:, 60:120, 32:160] = 1
+    for each, box in (
+        (mask, {"left": 0.1, "top": 0.25, "right": 0.5, "bottom": 0.5}),
+        (torch.zeros(1, 64, 64), None),
+    ):
+        ui = MureStitchMultiRef.execute(**given, references=PHOTOS, scene=[noise_scene()], box_mask=[each]).ui
+        assert json.loads(*ui["magic_insert"])["masked"] == box
 
 
 def test_the_box_can_come_from_a_mask_either_way_round(stitch):
