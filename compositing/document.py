@@ -9,7 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .composite import Composite, Layer
+from .composite import NO_LIGHT, Composite, Layer
 from .filters import premultiply, quantize
 from .geometry import Bounds
 from .merged import difference
@@ -69,7 +69,7 @@ def _figure(subject: Composite) -> list[Sheet]:
         whole.pixels[:3], torch.where(whole.pixels[3:] > 0, subject.lit_colours(), whole.pixels[:3])
     )
     return [
-        Sheet("Ungraded", "normal", subject.ungraded or whole, visible=False, mask=mask),
+        Sheet("Ungraded", "normal", subject.ungraded or NO_LIGHT, visible=False, mask=mask),
         Sheet("Subject", "normal", whole, mask=mask),
         Sheet("Shading", "multiply", Layer.of(whole.bounds, darker, 1), clipped=True),
         Sheet("Highlights", "screen", Layer.of(whole.bounds, lighter, 0), clipped=True),

@@ -14,9 +14,11 @@ from psd_tools.constants import Resource
 from stacks import as_saved, finished, worst
 
 from magic_insert.compositing import psd
+from magic_insert.compositing.filters import quantize
 from magic_insert.nodes.effects import CastShadow, Harmonize
+from magic_insert.nodes.from_edit import LayersFromEdit
 from magic_insert.nodes.layers import SaveLayers, SplitLayers
-from pictures import flat_scene, paste
+from pictures import flat_scene, paste, textured
 
 
 @pytest.fixture
@@ -107,6 +109,23 @@ def test_the_layers_rebuild_the_picture(seed, save):
     error = np.abs(blended(document, np.rint) - as_saved(image))
     assert error.max() <= 2
     assert (error > 1).mean() < 0.005
+
+
+@pytest.mark.parametrize("take_subject", [False, True])
+@pytest.mark.parametrize("y", [0.7, 0.9])
+def test_a_models_layers_join_the_stack(y, take_subject, save):
+    scene = quantize(textured())
+    first = CastShadow.execute(composite=paste(scene=scene, y=0.8)[2], light="manual", reflection=0.4).args[1]
+    plain, mask, both = paste(scene=scene, composite=first, x=0.6, y=y)
+    edited = CastShadow.execute(composite=both, light="manual", direction=-90, shading=0).args[0]
+    image, result = LayersFromEdit.execute(
+        composite=both, edited=edited, mask=mask if take_subject else None
+    ).args[:2]
+    assert (image - edited).abs().mean() < 0.3 * (plain - edited).abs().mean()
+    assert result[0].others[0].shadow is first[0].shadow
+    document = PSDImage.open(*save(result))
+    assert document[-1].name == ("Subject 2" if y > 0.8 else "Subject")
+    assert worst(blended(document), as_saved(image)) <= 1
 
 
 @pytest.mark.skipif(not shutil.which("gimp-2.10"), reason="GIMP 2.10 is not installed")
