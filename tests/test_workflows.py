@@ -152,7 +152,7 @@ class TestOneServer:
             assert changed or refines, prompt[key]["class_type"]
         saver = next(key for key, each in prompt.items() if each["class_type"] == "SaveImage")
         assert stages.keys() <= set(upstream(prompt, saver))
-        assert np.array_equal(found, stages[prompt[saver]["inputs"]["images"][0]][0])
+        assert np.array_equal(found, stages[max(stages, key=int)][0])  # the last stage is what is saved
         if name == "magic-insert-repose":
             assert not np.array_equal(found, first_picture(seeded_server))
         if name == "magic-insert":
