@@ -10,11 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..compositing.cutout import Cutout, cut_out
 from ..compositing.images import from_pil
-from ..tools.comfyui import PACK
+from ..tools import pretrained
+from ..tools.comfyui import PACK, import_comfyui
 
 SUBJECTPLOP = PACK.parent / "shared" / "data" / "subjectplop"
-MURECOM_CAR = SUBJECTPLOP.with_name("murecom") / "Car"  # nothing was tuned on these
+MURECOM_CAR = SUBJECTPLOP.with_name("murecom") / "Car"
 
 
 def parser_with_data(description: str | None) -> argparse.ArgumentParser:
@@ -32,6 +34,18 @@ def listed(folder: Path) -> list[Path]:
 def load(path: Path) -> Tensor:
     with Image.open(path) as image:
         return from_pil(image)
+
+
+def selected(path: Path) -> Cutout:
+    """A file's subject, as the templates cut it out."""
+    import_comfyui("--cpu")
+    pretrained.register()
+    from ..models.selection.networks import Networks
+    from ..models.selection.picks import Picks
+    from ..models.selection.selector import SubjectSelector
+
+    picture = load(path)
+    return cut_out(picture, SubjectSelector(Networks(), picture).select(Picks()).alpha, "subject")
 
 
 def machine() -> str:

@@ -1,4 +1,4 @@
-"""Deshadow Paste, Harmonize and Cast Shadow together, timed through a real server's API."""
+"""Selecting, pasting, harmonizing and the shadow together, timed through a real server's API."""
 
 import re
 import tempfile
@@ -11,6 +11,7 @@ from ..compositing.filters import resize
 from ..compositing.geometry import Extent, Placement
 from ..compositing.images import to_pil
 from ..tools.live_server import Server, serve
+from ..tools.pretrained import server_options
 from .common import listed, load, machine, parser_with_data, resident_gigabytes
 
 TIMEOUT_SECONDS = 120
@@ -45,7 +46,10 @@ def main() -> None:
     arguments = parser.parse_args()
     data = arguments.data
     subjects, scene = listed(data / "subjects")[: arguments.limit], load(listed(data / "scenes")[0])
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as base, serve(Path(base)) as server:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as base,
+        serve(Path(base), *server_options()) as server,
+    ):
         version = server.request("/system_stats")["system"]["comfyui_version"]
         start = re.findall(r"([\d.]+) seconds.*magic-insert", server.log)[0]
         print(f"{machine()}, ComfyUI {version}. Importing the pack: {start} s\n")

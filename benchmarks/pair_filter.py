@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..compositing.composite import Composite
-from ..compositing.cutout import Cutout, cut_out
+from ..compositing.cutout import Cutout
 from ..compositing.filters import blur, dilate, sample, spread
 from ..compositing.geometry import Extent, Placement
 from ..compositing.harmonize import harmonize
@@ -25,7 +25,7 @@ from ..compositing.shadow.reflection import Gloss
 from ..models.bootstrap.faults import LIMITS, measure
 from ..models.bootstrap.pairs import Original, aligned_removal
 from ..models.insertion.window import Window
-from .common import listed, load, parser_with_data
+from .common import listed, load, parser_with_data, selected
 
 GOOD = "good"
 RESOLUTION = 512
@@ -115,7 +115,7 @@ def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--each", type=int, default=30, help="subjects placed in each scene")
     arguments = parser.parse_args()
-    cutouts = [cut_out(load(path)) for path in listed(arguments.data / "subjects")]
+    cutouts = [selected(path) for path in listed(arguments.data / "subjects")]
     scenes = listed(arguments.data / "scenes")
     tuning = list(cases(scenes[::2], cutouts, arguments.each))
     print(f"Limits from the tuning scenes: {choose_limits(tuning)}\nLimits in the pack: {LIMITS}")

@@ -1,14 +1,11 @@
-"""The instant path's quality figures, and contact sheets to judge it by eye."""
+"""Contact sheets of the instant path, to judge it by eye."""
 
 from pathlib import Path
-from statistics import mean
 
 import torch
-from torch import Tensor
 from torchvision.utils import make_grid
 
 from ..compositing.composite import Composite
-from ..compositing.cutout import cut_out
 from ..compositing.filters import resize
 from ..compositing.geometry import Bounds, Extent, Placement
 from ..compositing.harmonize import harmonize
@@ -16,16 +13,7 @@ from ..compositing.images import to_pil
 from ..compositing.lighting import estimate_light
 from ..compositing.paste import paste
 from ..compositing.shadow import cast_shadow
-from ..tools.staged import BACKDROPS, stage
-from .common import listed, load, parser_with_data
-
-
-def cutting(subjects: dict[str, Tensor]) -> None:
-    truths = [picture for picture in subjects.values() if len(picture) == 4 and picture[3].min() == 0]
-    stages = [stage(truth, backdrop) for truth in truths for backdrop in BACKDROPS]
-    overlaps, shadows = zip(*(staged.score(cut_out(staged.picture)) for staged in stages), strict=True)
-    print(f"Cut-out, {len(stages)} pictures: IoU {mean(overlaps):.3f} (worst {min(overlaps):.3f}), ", end="")
-    print(f"shadow kept {mean(shadows):.1%} (worst {max(shadows):.1%})")
+from .common import listed, load, parser_with_data, selected
 
 
 def sheets(pasted: dict[tuple[str, str], Composite], authors: Path, folder: Path) -> None:
@@ -52,13 +40,10 @@ def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--sheets", type=Path, default=Path("output", "sheets"))
     arguments = parser.parse_args()
-    subjects, scenes = (
-        {path.stem: load(path) for path in listed(arguments.data / kind)} for kind in ("subjects", "scenes")
-    )
-    cutting(subjects)
+    scenes = {path.stem: load(path) for path in listed(arguments.data / "scenes")}
     pasted: dict[tuple[str, str], Composite] = {}
-    for subject, picture in subjects.items():
-        cutout = cut_out(picture)
+    for path in listed(arguments.data / "subjects"):
+        subject, cutout = path.stem, selected(path)
         size = 0.44 * min(1, cutout.bounds.height / cutout.bounds.width)
         pasted |= {
             (subject, name): paste(cutout, scene, Placement(0.36, 0.93, size))

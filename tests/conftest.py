@@ -24,12 +24,9 @@ def data_folders(tmp_path, monkeypatch):
 @pytest.fixture
 def pretrained(data_folders):
     """Nodes that run in this process find the real SAM and DINOv2."""
-    import folder_paths
+    from magic_insert.tools.pretrained import register
 
-    from magic_insert.tools.pretrained import model_folders
-
-    for kind, folder in model_folders().items():
-        folder_paths.add_model_folder_path(kind, str(folder))
+    register()
 
 
 @pytest.fixture(scope="session")

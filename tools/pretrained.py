@@ -25,6 +25,14 @@ def model_folders() -> dict[str, Path]:
     return {files[0].folder: fetch(files).parent for files in (SAM, DINO)}
 
 
+def register() -> None:
+    """Make the ComfyUI that this process has imported find SAM and DINOv2."""
+    import folder_paths
+
+    for kind, folder in model_folders().items():
+        folder_paths.add_model_folder_path(kind, str(folder))
+
+
 def server_options() -> list[str]:
     """Options that make a server find SAM and DINOv2: `serve(base, *server_options())`."""
     paths = {"pretrained": {kind: str(folder) for kind, folder in model_folders().items()}}

@@ -17,6 +17,7 @@ MAX_GRAIN = 0.03  # a rim whose typical step is larger is textured, not plain
 MIN_RIM = 0.5  # of the picture's rim: a bust can cover the rest
 SAME_WALL = 0.04  # two areas that come this close in colour are one backdrop, parted by the subject
 VIVID = 0.25  # between its strongest and weakest channel: a green screen, not paper or a wall
+SLOPE, SMOOTH = 0.125, 0.7  # of a shoulder at the frame: its least fall, and the share of it with no edge
 FLAT = 0.006  # the variation in a bar or a border of one colour
 MAX_BORDER = 0.03  # of the picture: a wider margin is backdrop, not a line drawn round it
 
@@ -37,6 +38,19 @@ class Backdrop:
     @property
     def vivid(self) -> bool:
         return is_vivid(self.colour.mean((1, 2)))
+
+    def is_ground(self, figure: Tensor) -> bool:
+        """Whether a boolean mask that runs from side to side takes in a table or a rock.
+
+        Shoulders may run so too, but they slope and are smooth.
+        """
+        tops, tenth = figure[0].int().argmax(0), max(1, figure.shape[2] // 10)
+        sides = (torch.arange(tenth), -1 - torch.arange(tenth))
+        return all(figure[0, :, side].any(0).all() for side in sides) and any(
+            tops[side[0]] - tops[side[-1]] < SLOPE * tenth
+            or self.smooth[..., side][figure[..., side]].float().mean() < SMOOTH
+            for side in sides
+        )
 
 
 def is_vivid(colour: Tensor) -> bool:
@@ -67,14 +81,6 @@ def find_backdrop(picture: Tensor) -> Backdrop:
     return Backdrop(colour, difference, tolerance + grain, edges, smooth, reach)
 
 
-def has_horizon(figure: Tensor) -> bool:
-    """Whether a boolean mask takes in the ground or a table, which do not slope as shoulders do."""
-    tops, tenth = figure[0].int().argmax(0), max(1, figure.shape[2] // 10)
-    sides = (torch.arange(tenth), -1 - torch.arange(tenth))
-    held = [side for side in sides if figure[0, :, side].any(0).all()]
-    return len(held) == 2 and any(tops[side[0]] - tops[side[-1]] < tenth / 8 for side in held)
-
-
 def inside_bars(picture: Tensor) -> Bounds:
     """The picture less a line drawn round it, or bars of one colour that pad it to another shape."""
     whole = Extent.of(picture).bounds
@@ -96,6 +102,10 @@ def inside_bars(picture: Tensor) -> Bounds:
         whole.extent
     )
     return result if spans or border else whole
+
+
+def contrast_of(picture: Tensor) -> Tensor:
+    return torch.hypot(*torch.gradient(blur(picture, 0.7), dim=(1, 2))).amax(0, keepdim=True)
 
 
 def crisp_steps(picture: Tensor) -> Tensor:

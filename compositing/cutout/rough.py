@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from ...common.errors import NoSubjectError
-from ..filters import blur, dilate, erode, resize
+from ..filters import dilate, erode, resize
 from ..geometry import Bounds, Extent
-from .backdrop import MIN_EDGE, SIDE, is_vivid
+from .backdrop import MIN_EDGE, SIDE, contrast_of, is_vivid
 from .masks import CLEAR, hidden_blank
 from .plain import off_backdrop
 
@@ -17,7 +17,7 @@ ON_BACKDROP = 0.6  # of a mask's outline: if this much has the same flat colour 
 SAME_COLOUR = 0.03
 SMALLEST_SUBJECT = 0.25  # of a mask that is too wide; less is a pale subject with dark details
 SMEAR = 16  # pixels, at `SIDE`
-ON_EDGE = 0.7  # of the strongest contrast near by
+STRONGEST = 0.7  # of the contrast near by
 ON_EDGES = 0.5  # of a finished outline lies on such an edge; the rest runs through shadow or fur
 
 
@@ -61,8 +61,8 @@ def is_finished(picture: Tensor, alpha: Tensor, *, from_file: bool) -> bool:
     # Some programs smear the subject's colours a little way into what is hidden, and leave the rest blank.
     if any(hidden_blank(small, each) is not None for each in (near, hidden & ~near)[: 1 + from_file]):
         return True
-    contrast = torch.hypot(*torch.gradient(blur(small, 0.7), dim=(1, 2))).amax(0, keepdim=True)
-    on_edge = dilate(contrast, 1) > (ON_EDGE * dilate(contrast, 5)).clamp(min=MIN_EDGE)
+    contrast = contrast_of(small)
+    on_edge = dilate(contrast, 1) > (STRONGEST * dilate(contrast, 5)).clamp(min=MIN_EDGE)
     return bool(on_edge[inside & ~erode(inside, 1)].float().mean() > ON_EDGES)
 
 

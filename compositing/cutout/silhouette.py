@@ -12,7 +12,7 @@ from torch import Tensor
 from ...common.errors import BusyBackdropError, NoSubjectError, UnclearOutlineError
 from ..filters import blur, dilate, erode, ramp
 from ..geometry import Bounds
-from .backdrop import MIN_EDGE, Backdrop, crisp_steps, has_horizon
+from .backdrop import MIN_EDGE, Backdrop, crisp_steps
 from .gaps import find_gaps
 from .mincut import SURE, minimum_cut
 from .regions import Regions, common_colours, run_lengths, touching
@@ -50,7 +50,7 @@ def silhouette(picture: Tensor, backdrop: Backdrop) -> Tensor:
         raise NoSubjectError("the picture is all backdrop")
     unexplained = (difference > CLEAR)[backdrop.reach & (height > FLOOR)].float().mean()
     on_frame = torch.cat([mask[0, 0], mask[0, :, 0], mask[0, :, -1]]).float().mean()
-    if unexplained > MAX_UNEXPLAINED or on_frame > MAX_ON_FRAME or has_horizon(mask):
+    if unexplained > MAX_UNEXPLAINED or on_frame > MAX_ON_FRAME or backdrop.is_ground(mask):
         raise BusyBackdropError
     if (~dilate(backdrop.crisp > 1, 2))[mask & ~erode(mask, 1)].float().mean() > MAX_GUESSED:
         raise UnclearOutlineError("part of it fades into the backdrop")

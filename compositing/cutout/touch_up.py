@@ -10,7 +10,7 @@ from torch import Tensor
 from ...common.errors import NoSubjectError
 from ..filters import blur, dilate, erode, resize
 from ..geometry import Bounds, Extent
-from .backdrop import SIDE, Backdrop, find_backdrop, has_horizon, inside_bars
+from .backdrop import SIDE, Backdrop, find_backdrop, inside_bars
 from .gaps import KEY_TOLERANCE, WALL
 from .plain import SMALLEST
 from .regions import Regions, common_colours, touching
@@ -50,7 +50,7 @@ class PlainPicture:
         plain = (backdrop.difference[ring] < WALL / 2).float().mean() > PLAIN_SHARE
         return (
             PlainPicture(small, frame, backdrop)
-            if plain and not has_horizon(figure & ~_low(figure))
+            if plain and not backdrop.is_ground(erode(figure, 2) & ~_low(figure))
             else None
         )
 

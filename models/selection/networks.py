@@ -119,6 +119,11 @@ def what_is_missing(*models: tuple[ModelFile, ...]) -> str:
     return ""
 
 
+def forget() -> None:
+    """Drop the remembered encodings."""
+    _encodings.clear()
+
+
 def is_loaded() -> bool:
     return _read.cache_info().currsize > 0
 

@@ -98,8 +98,11 @@ class Segmenter:
         whole = self._overview.most_like(target, prompts_for(target), soundness=PLAIN_SOUNDNESS)
         if whole.score < AGREES:
             return guesses
-        complete = guesses and not leaves_out(guesses[0].logits > 0, (whole.logits > 0) & (target > 0.9))
-        return [(guesses[0] if complete else whole)._replace(runner_up=0)]
+        salient, figure = (guesses or [whole])[0], (whole.logits > 0) & (target > 0.9)
+        if not leaves_out(salient.logits > 0, figure):
+            return [salient._replace(runner_up=0)]
+        # If most of it is dull, it may be a plinth.
+        return [whole._replace(runner_up=whole.score * bool((salient.logits > 0).sum() < figure.sum() / 2))]
 
     def _salient_things(self) -> list[Choice]:
         salient, guesses = self._patches.salient(), []

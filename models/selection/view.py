@@ -26,6 +26,7 @@ DIFFERENT = 0.7  # two masks that overlap less than this are of different things
 MAX_ASPECT = 3  # a longer picture is squeezed, so that its short side keeps some detail
 MAX_REMOVED = 0.6  # of the selection: one click that removes takes a part, not the whole
 LARGER = 0.15  # the power of its area by which a larger reading of a click is preferred
+LEAST_GAIN, MOST_GAIN = 0.01, 0.05  # what added area counts for against quality; less is a leaf on the floor
 HOLLOW = 0.3  # the least weight of an answer with an empty middle, since a wreath has one too
 DAB = 0.015  # of the picture: the radius that a click changes where SAM sees no part
 
@@ -83,9 +84,15 @@ class View:
         masks, inside = self.masks(*prompts), choice.logits > 0
         found, area = masks.logits > 0, inside.sum()
         added, lost = (found & ~inside).sum((1, 2)) / area, (inside & ~found).sum((1, 2)) / area
-        gain = (masks.quality - choice.quality + added.clamp(max=0.05) - lost).masked_fill(added > most, -1)
+        gain = (masks.quality - choice.quality + added.clamp(max=MOST_GAIN) - lost).masked_fill(
+            added > most, -1
+        )
         best = int(gain.argmax())
-        return Choice(masks.logits[best, None], float(masks.quality[best])) if gain[best] > 0 else choice
+        return (
+            Choice(masks.logits[best, None], float(masks.quality[best]))
+            if gain[best] > LEAST_GAIN
+            else choice
+        )
 
     def in_box(self, box: Box) -> Choice:
         """The sound answer whose own box best fits this one."""
