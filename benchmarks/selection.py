@@ -111,10 +111,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=SUBJECTPLOP.parent, help="holds the three data sets")
     parser.add_argument("--cutouts", type=Path, help="a folder for the results, to look at")
+    parser.add_argument("--every", type=int, default=1, help="take only one picture in this many")
     arguments = parser.parse_args()
     import_comfyui("--cpu")
     pretrained.register()
-    stock, all_cases = stock_sam(), list(cases(arguments.data))
+    stock, all_cases = stock_sam(), list(cases(arguments.data))[:: arguments.every]
     measure(all_cases[0], stock)  # loads the networks
     overlaps, times = defaultdict(list), defaultdict(list)
     for case in all_cases:

@@ -57,3 +57,7 @@ class TrainingError(MagicInsertError):
 
 class PicksError(MagicInsertError):
     pass
+
+
+class BusyError(MagicInsertError):
+    """It will work once the queue is done."""

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
+import torch
 from aiohttp import web
 from pydantic import Field, TypeAdapter, ValidationError
 
-from ..common.errors import MagicInsertError
+from ..common.errors import BusyError, MagicInsertError
 from ..compositing.cutout import cut_out
 from ..compositing.cutout.edge import adjust_edge
 from ..compositing.cutout.masks import Polarity, is_placeholder
 from ..compositing.filters import resize
 from ..compositing.geometry import Extent
-from ..models.catalog import SAM
-from ..models.selection.networks import Networks, is_loaded, what_is_missing
+from ..models.selection.networks import CanvasNetworks
 from ..models.selection.picks import fingerprint
 from ..models.selection.selector import ForegroundSelector, MaskUse, SubjectSelector
 from .batches import masks, pictures
@@ -63,9 +63,8 @@ async def _select(request: web.Request) -> web.Response:
     return web.json_response(await asyncio.to_thread(_answer, question))
 
 
+@torch.inference_mode()
 def _answer(question: Question) -> dict[str, Any]:
-    from server import PromptServer
-
     source, answer = question.source, {}
     try:
         path = located(source.image)
@@ -75,13 +74,6 @@ def _answer(question: Question) -> dict[str, Any]:
         answer = dict(shown)
         if question.stage == "picture":
             return answer
-        # While transformers builds a network it changes torch for every thread, so that waits for the queue.
-        if (
-            not is_loaded()
-            and not what_is_missing(SAM)
-            and PromptServer.instance.prompt_queue.get_tasks_remaining()
-        ):
-            return answer | {"error": "The outline will show when the queue is done.", "retry": True}
         sketch = question.stage == "sketch"
         selection, key = select_one(selector, question.picks, alone=answer["count"] == 1, sketch=sketch)
         zoom *= selection.alpha.shape[2] / selector.picture.shape[2]
@@ -92,7 +84,8 @@ def _answer(question: Question) -> dict[str, Any]:
         if source.kind == "foreground":
             answer["front"] = mask_preview(alpha)
     except (OSError, MagicInsertError) as error:
-        answer |= {"error": reason_for(error), "retry": not answer}  # the file may still be uploading
+        # A file that cannot be read may still be uploading.
+        answer |= {"error": reason_for(error), "retry": not answer or isinstance(error, BusyError)}
     return answer
 
 
@@ -104,7 +97,7 @@ def _opened(source: Source, version: object) -> tuple[Selector, float, dict[str,
     picture = resize(whole, Extent.of(whole).within(SIDE))
     if mask is not None and not is_placeholder(mask):
         mask = resize(mask, Extent.of(mask).within(SIDE))
-    networks = Networks(managed=False)
+    networks = CanvasNetworks()
     selector = (
         SubjectSelector(networks, picture, mask, source.mask_marks, source.mask_use)
         if source.kind == "subject"

@@ -15,3 +15,10 @@ def show(done: int, total: int, text: str = "", preview: Image.Image | None = No
 
         server = PromptServer.instance
         server.send_progress_text(text, context.node_id, server.client_id)
+
+
+def is_running() -> bool:
+    """Whether a workflow is running or queued."""
+    from server import PromptServer
+
+    return PromptServer.instance.prompt_queue.get_tasks_remaining() > 0

@@ -6,7 +6,6 @@ import copy
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,13 +16,13 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torchvision.transforms.functional import normalize
 
-from ...common.errors import ModelFileError
+from ...common.errors import BusyError, ModelFileError
 from ...common.files import key_of
 from ...compositing.filters import blur, ramp, resize
 from ...compositing.geometry import Extent
 from ...compositing.images import to_bytes
 from ..catalog import DINO, SAM, ModelFile, fetch_command, size_text
-from ..host import folders
+from ..host import folders, progress
 from ..host.memory import Managed
 from ..scores.networks import IMAGENET_STATISTICS
 from .picks import Box, Point
@@ -32,6 +31,7 @@ SAM_MULTIPLE, DINO_PATCH = 32, 14
 REMEMBERED = 24  # encodings of about 5 MB each: enough for ten references and their close-ups
 
 _encodings: OrderedDict[str, tuple[Tensor, ...]] = OrderedDict()
+_on_cpu: dict[tuple[ModelFile, ...], nn.Module] = {}
 _loading = threading.Lock()
 
 
@@ -49,14 +49,8 @@ class Masks(NamedTuple):
     quality: Tensor  # (count,), from 0 to 1
 
 
-@dataclass(frozen=True)
 class Networks:
-    """`managed` runs them under ComfyUI's model manager, which only a running node may call.
-
-    The canvas asks from another thread while a workflow may be sampling, so it stays on the CPU.
-    """
-
-    managed: bool = True
+    """Under ComfyUI's model manager, which only a running node may call."""
 
     def encode(self, picture: Tensor) -> tuple[Tensor, ...]:
         """SAM's three feature maps. Each side of `picture` is a multiple of `SAM_MULTIPLE`."""
@@ -66,23 +60,21 @@ class Networks:
         """DINOv2's feature for each patch, (count, width), and how much it attends to each, (count,)."""
         return self._remembered(DINO, _dino_features, picture)
 
-    def decode(self, features: Sequence[Tensor], prompts: Sequence[Prompt]) -> Masks:
-        """Four masks for each prompt: SAM's one answer, and its three readings of an ambiguous click."""
+    def decode(self, features: Sequence[Tensor], prompt: Prompt) -> Masks:
+        """Four masks: SAM's one answer, and its three readings of an ambiguous click."""
         sam = self._network(SAM)
         with torch.inference_mode():
-            features = [each.to(sam.device) for each in features]
-            logits, scores = zip(*(_sam_masks(sam, features, prompt) for prompt in prompts), strict=True)
-        masks = torch.cat(logits).cpu()
+            masks, scores = (
+                each.cpu() for each in _sam_masks(sam, [f.to(sam.device) for f in features], prompt)
+            )
         # SAM's stability score: a sound mask hardly changes when its threshold does.
         stability = (masks > 1).sum((1, 2)) / (masks > -1).sum((1, 2)).clamp(min=1)
         # Where SAM is unsure, its upscaling leaves a chequer pattern. Only that is smoothed.
         sure = ramp(blur(masks.abs(), 1.5), 0.8, 2.5)
-        return Masks(torch.lerp(blur(masks, 1.2), masks, sure), torch.cat(scores).cpu() * stability)
+        return Masks(torch.lerp(blur(masks, 1.2), masks, sure), scores * stability)
 
     def _network(self, files: tuple[ModelFile, ...]) -> Any:
-        path = folders.locate(files[0].folder, files[0].name)
-        with _loading:
-            return _managed(path, files).ready() if self.managed else _read(path, files)
+        return _managed(files).ready()
 
     def _remembered(
         self, files: tuple[ModelFile, ...], run: Callable[[Any, Tensor], Sequence[Tensor]], picture: Tensor
@@ -98,6 +90,16 @@ class Networks:
         if len(_encodings) > REMEMBERED:
             _encodings.popitem(last=False)
         return found
+
+
+class CanvasNetworks(Networks):
+    """On the CPU, since the canvas asks from another thread while a workflow may be using the GPU."""
+
+    def _network(self, files: tuple[ModelFile, ...]) -> Any:
+        # While transformers builds a network it changes torch for every thread.
+        if files not in _on_cpu and progress.is_running():
+            raise BusyError("The outline will show when the queue is done.")
+        return _loaded(files)
 
 
 def what_is_missing(*models: tuple[ModelFile, ...]) -> str:
@@ -124,11 +126,13 @@ def forget() -> None:
     _encodings.clear()
 
 
-def is_loaded() -> bool:
-    return _read.cache_info().currsize > 0
+def _loaded(files: tuple[ModelFile, ...]) -> nn.Module:
+    with _loading:
+        if files not in _on_cpu:
+            _on_cpu[files] = _read(folders.locate(files[0].folder, files[0].name), files)
+        return _on_cpu[files]
 
 
-@cache
 def _read(path: Path, files: tuple[ModelFile, ...]) -> nn.Module:
     import transformers
 
@@ -145,8 +149,8 @@ def _read(path: Path, files: tuple[ModelFile, ...]) -> nn.Module:
 
 
 @cache
-def _managed(path: Path, files: tuple[ModelFile, ...]) -> Managed:
-    return Managed(copy.deepcopy(_read(path, files)))
+def _managed(files: tuple[ModelFile, ...]) -> Managed:
+    return Managed(copy.deepcopy(_loaded(files)))
 
 
 def _dino_features(dino: Any, pixels: Tensor) -> Sequence[Tensor]:

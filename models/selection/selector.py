@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -131,8 +132,9 @@ class ForegroundSelector:
     def select(self, picks: Picks, *, sketch: bool = False) -> Selection:
         whole = Extent.of(self.picture)
         extent, painted = whole.within(SIDE) if sketch else whole, self._painted
-        # One zero, repeated: most scenes have nothing in front, and at 8K a real mask is 130 MB.
-        alpha = torch.zeros(1, 1, 1).expand(1, *extent[::-1]) if painted is None else resize(painted, extent)
+        # Zeros from NumPy take no memory until they are written, and most scenes have nothing in front.
+        blank = torch.from_numpy(np.zeros((1, extent.height, extent.width), "float32"))
+        alpha = blank if painted is None else resize(painted, extent)
         if not (picks.box or picks.add):
             return Selection(alpha, "Nothing is in front." if painted is None else "Kept what is painted.")
         if missing := what_is_missing(SAM):

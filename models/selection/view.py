@@ -6,7 +6,7 @@ Masks here are SAM's logits, (1, H, W) at a quarter of the encoded size, and pos
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ MAX_ASPECT = 3  # a longer picture is squeezed, so that its short side keeps som
 MAX_REMOVED = 0.6  # of the selection: one click that removes takes a part, not the whole
 LARGER = 0.15  # the power of its area by which a larger reading of a click is preferred
 LEAST_GAIN, MOST_GAIN = 0.01, 0.05  # what added area counts for against quality; less is a leaf on the floor
+REMEMBERED = 200  # answers of up to 0.5 MB each
 HOLLOW = 0.3  # the least weight of an answer with an empty middle, since a wreath has one too
 DAB = 0.015  # of the picture: the radius that a click changes where SAM sees no part
 
@@ -42,6 +43,7 @@ class Choice(NamedTuple):
 class View:
     networks: Networks
     features: Sequence[Tensor]
+    _answers: dict[object, Masks] = field(default_factory=dict)
 
     @staticmethod
     def of(networks: Networks, picture: Tensor, resolution: int) -> View:
@@ -55,7 +57,18 @@ class View:
         return Extent.of(self.features[0])
 
     def masks(self, *prompts: Prompt) -> Masks:
-        return self.networks.decode(self.features, prompts)
+        logits, quality = zip(*map(self._decoded, prompts), strict=True)
+        return Masks(torch.cat(logits), torch.cat(quality))
+
+    def _decoded(self, prompt: Prompt) -> Masks:
+        """Remembered, since each further click asks again about all the clicks before it."""
+        if prompt.logits is not None:
+            return self.networks.decode(self.features, prompt)
+        key = (prompt.box, tuple(prompt.add), tuple(prompt.remove))
+        if len(self._answers) > REMEMBERED:
+            self._answers.clear()
+        answer = self._answers[key] = self._answers.get(key) or self.networks.decode(self.features, prompt)
+        return answer
 
     def most_like(
         self,
