@@ -17,6 +17,7 @@ MAX_GRAIN = 0.03  # a rim whose typical step is larger is textured, not plain
 MIN_RIM = 0.5  # of the picture's rim: a bust can cover the rest
 SAME_WALL = 0.04  # two areas that come this close in colour are one backdrop, parted by the subject
 VIVID = 0.25  # between its strongest and weakest channel: a green screen, not paper or a wall
+KEY_TOLERANCE = 0.12  # on a green screen, where a JPEG smears colour far more than brightness
 SLOPE, SMOOTH = 0.125, 0.7  # of a shoulder at the frame: its least fall, and the share of it with no edge
 FLAT = 0.006  # the variation in a bar or a border of one colour
 MAX_BORDER = 0.03  # of the picture: a wider margin is backdrop, not a line drawn round it
@@ -38,6 +39,11 @@ class Backdrop:
     @property
     def vivid(self) -> bool:
         return is_vivid(self.colour.mean((1, 2)))
+
+    @property
+    def key(self) -> float:
+        """The difference within which a colour is a green screen's, or 0."""
+        return KEY_TOLERANCE * self.vivid
 
     def is_ground(self, figure: Tensor) -> bool:
         """Whether a boolean mask that runs from side to side takes in a table or a rock.

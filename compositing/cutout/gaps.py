@@ -8,8 +8,8 @@ from ..filters import dilate, erode
 from .backdrop import Backdrop
 from .regions import Regions, touching
 
-KEY_TOLERANCE = 0.12  # on a green screen, where a JPEG smears colour far more than brightness
 WALL = 0.12  # the difference that a hole's edge rises to within 3 pixels; a highlight fades more slowly
+WALLED = 0.55  # of its edge
 INK = 0.6  # the difference of a drawn line
 HEAD = 0.6  # of the height: eyes and teeth are above this
 
@@ -21,17 +21,18 @@ LINE_DRAWING, PATTERN = 0.15, 0.08  # in the backdrop's colour: behind only a li
 def find_gaps(backdrop: Backdrop, height: Tensor) -> tuple[Tensor, Tensor]:
     """The holes, and the paint. `height` runs from 0 at the subject's feet to 1 at its top."""
     difference, outside = backdrop.difference, dilate(backdrop.reach, 2)
-    if backdrop.vivid:  # nobody wears the colour of a green screen
-        return erode(difference < max(KEY_TOLERANCE, backdrop.tolerance), 1) & ~outside, torch.zeros_like(
-            outside
-        )
+    if backdrop.vivid:  # nobody wears the colour of a green screen, though its light may tint them
+        keyed = difference < max(backdrop.key, backdrop.tolerance)
+        regions = Regions(erode(keyed, 1) & ~outside)
+        walled = regions.mean(dilate(difference, 4) > WALL + backdrop.key, dilate(~keyed, 2)) > WALLED
+        return regions.select(walled), torch.zeros_like(outside)
     alike = difference < 2 * backdrop.tolerance
     enclosed = alike & ~outside
     enclosed &= dilate(erode(enclosed, 1), 1)
     regions, border = Regions(enclosed), enclosed & ~erode(enclosed, 1)
     share, (widths, heights) = regions.areas() / (~outside).sum(), regions.sizes()
     flat = regions.mean(difference) < backdrop.tolerance * torch.where(share > LARGE, 1.2, 0.7)
-    walled = flat & (regions.mean(dilate(difference, 3) > WALL, border) > 0.55) & (share > 0)
+    walled = flat & (regions.mean(dilate(difference, 3) > WALL, border) > WALLED) & (share > 0)
     behind_a_line = regions.mean(dilate(outside, 8) & (dilate(difference, 3) > INK), border) > 0.4
     if share[walled & behind_a_line].sum() > LINE_DRAWING:
         return torch.zeros_like(enclosed), enclosed

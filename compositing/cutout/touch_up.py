@@ -11,7 +11,7 @@ from ...common.errors import NoSubjectError
 from ..filters import blur, dilate, erode, resize
 from ..geometry import Bounds, Extent
 from .backdrop import SIDE, Backdrop, find_backdrop, inside_bars
-from .gaps import KEY_TOLERANCE, WALL
+from .gaps import WALL
 from .plain import SMALLEST
 from .regions import Regions, common_colours, touching
 
@@ -54,10 +54,11 @@ class PlainPicture:
             else None
         )
 
-    def figure(self) -> Tensor | None:
-        """Roughly all that stands on the backdrop, from 0 to 1; or None if not all of it is the subject."""
+    def figure(self, part: Tensor) -> Tensor | None:
+        """Roughly all that is joined to a boolean mask of any size, or None if it is not all the subject."""
         backdrop = self.backdrop
         figure = erode(~backdrop.reach, 2) & (backdrop.difference > max(backdrop.tolerance, WALL / 2))
+        figure = touching(figure, self.frame.crop(resize(part.float(), Extent.of(self.picture))) > 0.5)
         rim = _rim(figure)
         contact, root = int((figure & rim).sum()), float(figure.sum()) ** 0.5
         if not figure.any() or figure[:, 0].any() or 0 < contact < ARM * root:
@@ -104,14 +105,14 @@ class PlainPicture:
 
     def _gaps(self, logits: Tensor, keep: Tensor) -> Tensor:
         backdrop, inside = self.backdrop, logits > 0
-        alike = backdrop.difference < max(KEY_TOLERANCE * backdrop.vivid, 1.5 * backdrop.tolerance)
+        alike = backdrop.difference < max(backdrop.key, 1.5 * backdrop.tolerance)
         regions = Regions(alike & inside)
-        opened = ~regions.holding(keep) & regions.holding(erode(alike, 1))
+        # Pale fur, or fur that the backdrop lights, fades into its colour. A gap ends at an edge.
+        walled = regions.mean(dilate(backdrop.difference, 3) > WALL + backdrop.key, dilate(~alike, 1)) > 0.7
+        opened = walled & ~regions.holding(keep) & regions.holding(erode(alike, 1))
         if not backdrop.vivid:
-            # White fur on white fades out, where a gap ends at an edge.
-            walled = regions.mean(dilate(backdrop.difference, 3) > WALL, dilate(~alike, 1)) > 0.7
             limit = torch.where(regions.holding(touching(alike, ~inside)), OPEN_INLET, OPEN_HOLE)
-            opened &= walled & (regions.mean(logits) < limit * logits[inside].median())
+            opened &= regions.mean(logits) < limit * logits[inside].median()
         return regions.select(opened)
 
 

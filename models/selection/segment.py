@@ -91,14 +91,14 @@ class Segmenter:
     def _guesses(self) -> list[Choice]:
         """The likeliest subjects, the best first."""
         guesses = self._salient_things()
-        if self.plain is None or (figure := self.plain.figure()) is None:
+        if not (guesses and self.plain) or (figure := self.plain.figure(guesses[0].logits > 0)) is None:
             return guesses
         # On a plain backdrop, a subject's stand and clothes belong to it, however dull DINOv2 finds them.
         target = resize(figure, self._overview.extent)
         whole = self._overview.most_like(target, prompts_for(target), soundness=PLAIN_SOUNDNESS)
         if whole.score < AGREES:
             return guesses
-        salient, figure = (guesses or [whole])[0], (whole.logits > 0) & (target > 0.9)
+        salient, figure = guesses[0], (whole.logits > 0) & (target > 0.9)
         if not leaves_out(salient.logits > 0, figure):
             return [salient._replace(runner_up=0)]
         # If most of it is dull, it may be a plinth.

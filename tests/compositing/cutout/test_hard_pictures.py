@@ -126,6 +126,18 @@ def test_fine_hair_has_its_own_colour_and_opacity(backdrop, colour):
     assert (alpha_in_frame(picture) - truth).abs().sum() < 0.05 * truth.sum()
 
 
+def test_what_a_coloured_backdrop_lights_is_neither_a_hole_nor_left_tinted():
+    (x, y), orange = Bounds(0, 0, 500, 500).centres(), torch.tensor([0.9, 0.42, 0.17])[:, None, None]
+    radius = torch.hypot(x - 250, y - 250)[None]
+    alpha, cream = (150.5 - radius).clamp(0, 1), torch.tensor([0.9, 0.88, 0.85])[:, None, None]
+    lit = 0.95 * torch.exp(-((radius / 50) ** 2)) + 0.4 * (radius > 147.5)
+    picture = flattened(torch.cat([torch.lerp(cream, orange, lit), alpha]), orange)
+    assert overlap(alpha_in_frame(picture), alpha) > 0.98
+    cutout = cut_out(picture, alpha)
+    red, _, blue, _ = cutout.rgba[:, (cutout.bounds.crop(radius)[0] > 147.5) & (cutout.rgba[3] == 1)]
+    assert (red - blue).max() < 0.1  # it is 0.32 in the picture
+
+
 @pytest.mark.parametrize("backdrop", ["white", "#b0c8e0"])
 def test_a_mask_painted_too_wide_on_a_plain_backdrop_is_tightened(backdrop):
     image, pen = canvas(backdrop)

@@ -24,7 +24,7 @@ from magic_insert.nodes.select import SelectForeground, SelectSubject
 from magic_insert.tools.comfyui import PACK
 from magic_insert.tools.pretrained import fetch
 from magic_insert.tools.staged import overlap
-from pictures import batch, figure, flattened, noise_scene, paste
+from pictures import alpha_in_frame, batch, figure, flattened, noise_scene, paste
 
 ROBOT, OTHER = (0.3, 0.62), (0.75, 0.72)  # a point on each of the two figures
 
@@ -144,6 +144,13 @@ def test_true_alpha_and_an_exact_mask_are_kept_as_they_are(pretrained):
 @pytest.mark.parametrize("name", ["bust", "green screen", "round label", "stand", "thick border"])
 def test_a_drawing_is_selected_whole(name, pretrained):
     picture, truth = DRAWINGS[name]()
+    assert overlap(select(picture)[0], truth) > 0.97
+
+
+def test_another_thing_on_a_plain_backdrop_is_left_out(pretrained):
+    picture = load(PACK / "samples/magic-insert-subject.png")[:3].clone()
+    truth = alpha_in_frame(picture)
+    picture[:, 300:800, -70:] = torch.tensor([0.1, 0.25, 0.1])[:, None, None]
     assert overlap(select(picture)[0], truth) > 0.97
 
 
