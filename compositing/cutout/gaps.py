@@ -47,7 +47,7 @@ def find_gaps(backdrop: Backdrop, height: Tensor) -> tuple[Tensor, Tensor]:
     facial = (regions.mean(height) > HEAD) & ~inlet
     smallest = torch.where(facial, torch.where(rounded, LARGEST_EYE, LARGEST_TOOTH), SMALLEST_GAP)
     gaps = walled & ~printed & (inlet | (share > smallest))
-    if (gaps & (share > LARGE) & (regions.areas() > 0.95 * widths * heights)).any():
+    if (gaps & ~inlet & (share > LARGE) & (regions.areas() > 0.95 * widths * heights)).any():
         raise UnclearOutlineError(
             "it has a rectangle of the backdrop's colour, which may be a label or a hole"
         )

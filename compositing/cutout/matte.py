@@ -116,6 +116,8 @@ def _hair(picture: Tensor, colours: Colours, inside: Tensor, clear: Tensor, step
         )
         if (hair & inside & ~known).sum() < MORE_HAIR * inside.sum():
             break
+    # Grit in the backdrop may have the hair's colour, but it is not joined to the subject.
+    hair &= dilate(touching(dilate(inside | (hair & (share > 0.1)), 1), inside), 2 * step)
     return hair, hair & (share > 0.98), hair & (share < 0.02)
 
 

@@ -60,7 +60,7 @@ def harmonize(
         lit.lerp_(painted, (strength - DEFAULT_STRENGTH) / (1 - DEFAULT_STRENGTH) * min(colour, 1))
     rgba[:3] = lit
     if not composite.pixel_art:
-        rgba = match_finish(rgba, _ground(composite), texture * amount)
+        rgba = match_finish(rgba, _ground(composite), composite.scene, texture * amount)
     rgba[:3] *= rgba[3:] > 0
     return replace(composite, whole_subject=Layer.of(bounds, rgba, 0))
 

@@ -18,17 +18,18 @@ MOST_BLUR = 1 / 550  # of the subject's height; a ground that is softer still is
 VISIBLE_BLUR = 0.35  # pixels
 BLOCK = 8  # the side of the squares in which grain is measured
 SMOOTHEST = 0.15  # the quantile of those squares that is taken: gravel is in some, and grain is in all
+TILES, TILE = 6, 4 * BLOCK + 1  # the scene is sampled in this many tiles each way, of this side
 MOST_GRAIN = 0.03  # a deviation above this is the ground's own texture
 
 
-def match_finish(rgba: Tensor, scene: Tensor, amount: float) -> Tensor:
-    """The subject softened and grained like `scene`, a patch from around its feet. Never sharpened."""
+def match_finish(rgba: Tensor, ground: Tensor, scene: Tensor, amount: float) -> Tensor:
+    """The subject softened like `ground`, a patch round its feet, and grained like `scene`. Never sharpened."""
     extent = Extent.of(rgba)
     patch = extent.bounds.centred(PATCH, extent).crop(rgba)
     solid = erode(patch[3:] > 0.99, 3)
-    if not amount or solid.sum() < BLOCK**2 or min(*scene.shape[1:], *extent) <= BLOCK:
+    if not amount or solid.sum() < BLOCK**2 or min(*ground.shape[1:], *extent) <= BLOCK:
         return rgba
-    theirs = luma(scene)
+    theirs = luma(ground)
     everywhere = torch.ones_like(theirs, dtype=torch.bool)
     # A subject with no markings reads as soft, though its outline is not.
     gap = _softness(theirs, everywhere) ** 2 - min(_softness(luma(patch), solid), 2 * CRISP) ** 2
@@ -36,7 +37,13 @@ def match_finish(rgba: Tensor, scene: Tensor, amount: float) -> Tensor:
     if sigma > VISIBLE_BLUR:
         rgba = unpremultiply(blur(premultiply(rgba), sigma))
     own = _grain(luma(extent.bounds.centred(PATCH, extent).crop(rgba)), solid)
-    missing = min(math.sqrt(max(_grain(theirs, everywhere) ** 2 - own**2, 0)), MOST_GRAIN) * amount
+    missing = (
+        min(
+            math.sqrt(max(min(_grain(theirs, everywhere), _grain_overall(scene)) ** 2 - own**2, 0)),
+            MOST_GRAIN,
+        )
+        * amount
+    )
     if missing > 0.5 / 255:
         noise = torch.randn(extent[::-1], generator=torch.Generator().manual_seed(0))
         rgba[:3].add_(noise, alpha=missing)
@@ -56,6 +63,15 @@ def _softness(grey: Tensor, where: Tensor) -> float:
         return CRISP  # no edges, so no evidence of softness
     ratio = float((strongest.values / after[strongest.indices].clamp(min=1e-5)).median())
     return PROBE / math.sqrt(max(ratio**2 - 1, 1e-2))
+
+
+def _grain_overall(scene: Tensor) -> float:
+    """The grain of the scene's smoother parts, since a ground may be gravel all over."""
+    extent = Extent.of(scene)
+    lefts, tops = (torch.linspace(0, max(0, side - TILE), TILES).int().tolist() for side in extent)
+    tiles = [luma(scene[:, top : top + TILE, left : left + TILE]) for top in tops for left in lefts]
+    grains = torch.tensor([_grain(tile, torch.ones_like(tile, dtype=torch.bool)) for tile in tiles])
+    return float(grains.quantile(SMOOTHEST))
 
 
 def _grain(grey: Tensor, where: Tensor) -> float:

@@ -27,6 +27,7 @@ SALIENT = 0.25  # of the saliency map
 CANDIDATES = 2  # salient regions that are tried as the main subject
 PLAIN_SOUNDNESS = 0.25  # SAM's opinion counts for little where the backdrop shows the subject's extent
 CLOSE_SECOND = 0.8  # of the best score: another reading that the artist may have meant
+UNEXPLAINED = 0.15  # of a guess's area: if this much beside it is as salient, that could be the subject too
 PART = 0.3  # of the main subject's area: a smaller thing that is clicked beside it belongs to it
 WHOLE = 0.25  # the score at which an object fills enough of what DINOv2 finds like the clicked part
 STROKE, DAB = 0.15, 0.08  # paint this narrow for its length, or this small for the picture, only points
@@ -116,6 +117,9 @@ class Segmenter:
                     float(mass[label]) ** 0.5,
                 )
                 score, runner_up = guess.score * weight, guess.runner_up * weight
+                covered = resize((guess.logits > 0).float(), self._patches.grid) > 0.1
+                if ((target > 0.9) & ~dilate(covered, 1)).sum() > UNEXPLAINED * covered.sum():
+                    runner_up = score
                 guesses.append(Choice(_one_piece(guess.logits), guess.quality, score, runner_up))
         return sorted(guesses, key=lambda each: -each.score)
 

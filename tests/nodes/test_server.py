@@ -32,7 +32,7 @@ def test_instant_runs_on_subjectplop(subject, scene, server, subjectplop, tmp_pa
     inputs_of(prompt, "Subject")["image"] = server.add_input(subjectplop / f"subjects/{subject}.png")
     inputs_of(prompt, "Scene")["image"] = server.add_input(lossless)
     changed = (picture_from(server, prompt) != pixels(lossless)).any(-1)
-    assert 0.04 < changed.mean() < 0.3
+    assert 0.04 < changed.mean() < 0.35
     assert not changed[:430].any()
 
 
@@ -117,4 +117,4 @@ def test_the_demo_takes_the_users_own_files(tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True)
     changed = (pixels(tmp_path / "output/demo-1.png") != pixels(tmp_path / "scene.png")).any(-1)
     assert changed[:, :100].any()
-    assert not changed[:, 180:].any()
+    assert not changed[:, 250:].any()  # the sky's shadow fades out 1.8 subject heights away

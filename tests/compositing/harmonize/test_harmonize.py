@@ -130,6 +130,12 @@ def test_grain_and_softness_follow_the_scene():
     assert soft < 0.7 * crisp
 
 
+def test_gravel_is_not_grain():
+    scene = flat_scene()
+    scene[:, 130:] += 0.2 * (noise_scene(400, 270)[..., :1] - 0.5)
+    assert core(harmonized(disc(0.5), scene)).diff().std() < 0.005
+
+
 def test_neon_tints_though_its_tubes_burn_out_to_white():
     hall = room((0.4, 0.08, 0.45))
     hall[:, 40:300, 30:370:60] = 1

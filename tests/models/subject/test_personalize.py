@@ -251,5 +251,6 @@ def test_any_form_of_mask_trains_the_same_subject(base):
     assert len(SUBJECTS.names()) == 1
 
 
-def test_a_photo_with_a_busy_backdrop_is_learned_whole(base):
-    assert train(base, image=noise_scene(128, 128))[3].mean() > 0.7
+def test_a_busy_backdrop_is_never_learned_as_the_subject(base):
+    with pytest.raises(MagicInsertError, match=r"not plain.*Select Subject"):
+        train(base, image=noise_scene(128, 128))
