@@ -23,7 +23,7 @@ MOST_GRAIN = 0.03  # a deviation above this is the ground's own texture
 
 
 def match_finish(rgba: Tensor, ground: Tensor, scene: Tensor, amount: float) -> Tensor:
-    """The subject softened like `ground`, a patch round its feet, and grained like `scene`. Never sharpened."""
+    """The subject softened like `ground`, a patch round its feet, and grained like `scene`."""
     extent = Extent.of(rgba)
     patch = extent.bounds.centred(PATCH, extent).crop(rgba)
     solid = erode(patch[3:] > 0.99, 3)
