@@ -21,6 +21,7 @@ from .workflows import Prompt, titled, upstream
 FOLDER = "magic-insert-evaluation"
 SCORE, RESULT = "evaluation score", "evaluation result"
 PASTE, STITCH = "MagicInsertDeshadowPaste", "MagicInsertMureStitchMultiRef"
+SELECT = "MagicInsertSelectSubject"
 SPOT = "MagicInsertSuggestPose"
 SAVERS = ("SaveImage", "PreviewImage", "MagicInsertSaveLayers", "MagicInsertScore")
 
@@ -59,10 +60,15 @@ class CasePrompts:
         placers = self._placers(prompt)
         for key in placers:
             _set(prompt[key]["inputs"], _place(case))
+        selections = [
+            [key, 0]
+            for key, node in prompt.items()
+            if node["class_type"] == SELECT and node["inputs"]["image"] == [subject, 0]
+        ]
         scored = {
             "image": self._result,
             "subject": [subject, 0],
-            "subject_mask": [subject, 1],
+            "subject_mask": selections[0] if selections else [subject, 1],
             "scene": [self._scene, 0],
             "description": f"a {case.noun}",
             "detailed_description": note_for(case.photos[0].picture),

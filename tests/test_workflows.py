@@ -1,6 +1,5 @@
 """Every example workflow through the HTTP API of a real ComfyUI, with seeded weights."""
 
-import shutil
 import time
 
 import numpy as np
@@ -86,17 +85,18 @@ def first_picture(seeded_base):
 
 
 def on_shared_pictures(prompt, server):
-    """Where they are not there, the pack's samples stay."""
+    """Ordinary photos, with no masks. Where they are not there, the pack's samples stay."""
     car = MURECOM_CAR
     if titled(prompt, "References") and car.is_dir():
-        shutil.copytree(
-            car / "fg1", server.base / "input/car", dirs_exist_ok=True, copy_function=shutil.copyfile
-        )
-        (server.base / "input/car").chmod(0o755)
+        (server.base / "input/car").mkdir(exist_ok=True)
+        for number in (0, 2, 4):
+            server.add_input(car / f"fg1/{number}.jpg", f"car/{number}.jpg")
         inputs_of(prompt, "References")["folder"] = "car"
         inputs_of(prompt, "Scene")["image"] = server.add_input(car / "bg/0.jpg")
     elif titled(prompt, "Personalize Subject") and SUBJECTPLOP.is_dir():
-        inputs_of(prompt, "Subject")["image"] = server.add_input(SUBJECTPLOP / "subjects/gnome.png")
+        inputs_of(prompt, "Subject")["image"] = server.add_input(
+            SUBJECTPLOP.with_name("dreambooth") / "dog3/03.jpg"
+        )
         inputs_of(prompt, "Scene")["image"] = server.add_input(SUBJECTPLOP / "scenes/cave.jpg")
     return prompt
 
