@@ -3,6 +3,7 @@
 import argparse
 import json
 import tempfile
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..common.errors import NoSubjectError
 from ..compositing.filters import resize
 from ..compositing.geometry import Extent
 from ..models.catalog import SDXL
@@ -33,8 +35,9 @@ def median_subject(folder: Path, resolution: int) -> tuple[Path, float]:
     """The picture whose subject's box takes the median share of its frame, and that share."""
     shares = []
     for path in listed(folder):
-        frame, box = Photo.of(load(path), None, "auto").framing(resolution, subject_only=True)
-        shares.append((box.extent.area / frame.area, path))
+        with suppress(NoSubjectError):  # the node gets no mask here, so it would refuse this one
+            frame, box = Photo.of(load(path), None, "auto").framing(resolution, subject_only=True)
+            shares.append((box.extent.area / frame.area, path))
     share, path = sorted(shares)[len(shares) // 2]
     return path, share
 

@@ -18,6 +18,7 @@ GRAIN = 1.2  # times the floor's own contrast: a mask's edge with more than this
 SAME, UNLIKE = 0.025, 0.15  # distances from the floor's colour
 DIMMEST, BRIGHTEST = 0.35, 1.2  # of the floor's brightness: a contact shadow is no darker
 BLACK = 0.2  # a floor this dark shows no seam either way
+EDGE = 1.6  # times the contrast at the mask's edge: where a sliver meets the subject
 MOSTLY = 0.6  # of a sliver's outer edge must be seamless
 MARGIN, NEARBY = 0.05, 12  # floor to look at, in subject sizes; and to take colours from, in pixels
 OFF_SHADE = 0.06  # how far a colour may be from a shade of the floor's
@@ -62,7 +63,11 @@ def _sliver(picture: Tensor, inside: Tensor) -> Tensor:
     seamless = (torch.minimum(floor, picture).amax(0, keepdim=True) > BLACK) & (
         _local_mean(contrast, rim) < GRAIN * grain + MIN_EDGE / 4
     )
-    sliver = pieces.select((pieces.mean(seamless, rim) > MOSTLY) & pieces.holding(erode(floorlike & zone, 1)))
+    # And it must end at the subject's own edge.
+    beside = dilate(erode(inside & ~(floorlike & zone), 1), 2) & erode(inside, 2)
+    ends = pieces.mean(dilate(contrast, 2), beside) > EDGE * pieces.mean(dilate(contrast, 1), rim)
+    broad = pieces.holding(erode(floorlike & zone, 1))
+    sliver = pieces.select((pieces.mean(seamless, rim) > MOSTLY) & ends & broad)
     rest = inside & ~(erode(dilate(sliver, 2), 2) & zone)
     return inside & ~touching(rest, rest & ~(zone & dilate(sliver, 4))) if sliver.any() else sliver
 

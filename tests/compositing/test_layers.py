@@ -45,10 +45,16 @@ def test_shading_is_its_own_layers(seed):
     stack = np.rint(as_saved(quantize(noise_scene(seed=seed))) * shadow / 255)
     stack = np.rint(255 - (255 - stack) * (255 - light) / 255)
     stack = np.rint(stack + (top[..., :3] - stack) * top[..., 3:] / 255)
-    assert worst(stack, as_saved(SplitLayers.execute(composite=composite, shading_strength=0).args[4])) <= 1
+
+    def check(found, wanted):
+        # Several subjects' layers are merged into one, which is one more rounding where they overlap.
+        assert (np.abs(found - wanted) > 1).mean() <= 1e-4 * bool(composite[0].others)
+        assert worst(found, wanted) <= 2
+
+    check(stack, as_saved(SplitLayers.execute(composite=composite, shading_strength=0).args[4]))
     assert worst(stack, image) > 10
     stack = np.rint(255 - (255 - np.rint(stack * darker / 255)) * (255 - lighter) / 255)
-    assert worst(stack, image) <= 1
+    check(stack, image)
 
 
 def test_a_batch_splits_as_its_pictures_do_alone():
