@@ -29,8 +29,12 @@ def start_host(base: str) -> None:
     import_comfyui(
         *["--cpu"] * (DEVICE == "cpu"), precision, "--use-pytorch-cross-attention", "--base-directory", base
     )
+    from comfy import model_management
+
     from ..models.training import loop
 
+    if DEVICE == "cpu":  # ComfyUI computes in fp32 on any CPU, and the peers use `DTYPE`
+        model_management.unet_manual_cast = lambda *_, **__: None
     loop.CHECKPOINT_SECONDS = sys.maxsize  # no peer writes checkpoints here, so neither do we
 
 
