@@ -159,7 +159,14 @@ class TestOneServer:
             assert change[len(found) // 2 :].mean() > 2
             assert np.array_equal(found, first_picture(seeded_server))
             inputs_of(prompt, "Deshadow Paste")["x"] = 0.3
-            after_paste = {"Deshadow Paste", "Harmonize", "Bootstrapped Insert", "Picture", "Save Layers"}
+            after_paste = {
+                "Deshadow Paste",
+                "Harmonize",
+                "Bootstrapped Insert",
+                "Flatten",
+                "Picture",
+                "Save Layers",
+            }
             assert executed(prompt, seeded_server.run(prompt)) == after_paste
         if name == "no-training":
             inputs_of(prompt, "Pick Best")["choice"] = 2
@@ -215,6 +222,10 @@ def test_a_new_server_finds_the_subject_and_can_be_cancelled(seeded_base, first_
 
         loads = server.log.count("Requested to load ModuleList")
         inputs_of(prompt, "Personalize Subject").update(seed=1, steps=500)
+        # The training alone, so that the host lets go of the other models first.
+        learn = titled(prompt, "Personalize Subject")
+        prompt = {key: prompt[key] for key in upstream(prompt, learn)}
+        prompt["portrait"] = node("PreviewImage", images=[learn, 2])
         running, deadline = server.queue(prompt), time.monotonic() + 300
         while server.log.count("Requested to load ModuleList") == loads and time.monotonic() < deadline:
             time.sleep(0.2)

@@ -30,9 +30,13 @@ class Managed:
     """A network for inference, which the manager loads when it is wanted and evicts when it is not."""
 
     def __init__(self, network: nn.Module) -> None:
-        devices = (model_management.text_encoder_device(), model_management.text_encoder_offload_device())
+        devices = (self.device(), model_management.text_encoder_offload_device())
         # In a list, since the manager sets `.device`, which some networks do not allow.
         self.network, self.patcher = network, ModelPatcher(nn.ModuleList([network]), *devices)
+
+    @staticmethod
+    def device() -> torch.device:
+        return model_management.text_encoder_device()
 
     def ready(self) -> nn.Module:
         model_management.load_models_gpu([self.patcher], force_full_load=True)

@@ -150,7 +150,9 @@ def _read(path: Path, files: tuple[ModelFile, ...]) -> nn.Module:
 
 @cache
 def _managed(files: tuple[ModelFile, ...]) -> Managed:
-    return Managed(copy.deepcopy(_loaded(files)))
+    # The canvas needs its own copy only if the manager may move this one.
+    network = _loaded(files)
+    return Managed(network if Managed.device().type == "cpu" else copy.deepcopy(network))
 
 
 def _dino_features(dino: Any, pixels: Tensor) -> Sequence[Tensor]:
