@@ -209,9 +209,15 @@ def test_a_generated_subject_shows_after_a_run(editor):
         invert.pos = [-400, 0];
         find('Subject').connect(0, invert, 0);
         invert.connect(0, paste, paste.findInputSlot('subject'));""")
-    before = editor.stage().evaluate("(canvas) => canvas.toDataURL()")
+    # The figure's red shirt is cyan once inverted. The run's picture arrives a moment after the run.
+    is_cyan = """(canvas) => {
+        const view = JSON.parse(canvas.dataset.view), zoom = canvas.width / canvas.clientWidth;
+        const at = [view.x + 0.48 * view.width, view.y + 0.62 * view.height].map((along) => along * zoom);
+        return canvas.getContext("2d").getImageData(...at, 1, 1).data[2] > 150;
+    }"""
+    assert not editor.stage().evaluate(is_cyan)
     editor.run()
-    assert editor.stage().evaluate("(canvas) => canvas.toDataURL()") != before
+    editor.page.wait_for_function(is_cyan, arg=editor.stage().element_handle())
 
 
 def test_the_box_is_drawn_moved_and_resized(session):
