@@ -26,7 +26,7 @@ from .pose import PosePrompt, SuggestPose
 from .restyle import Restyle
 from .score import Score
 from .select import SelectForeground, SelectSubject
-from .style import StyleInject
+from .style import StyleAligned, StyleInject
 from .subject import LoadSubject, PersonalizeSubject
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -36,6 +36,7 @@ NODES: list[type[io.ComfyNode]] = [
     PersonalizeSubject,
     LoadSubject,
     StyleInject,
+    StyleAligned,
     SubjectPortrait,
     PickBest,
     Restyle,

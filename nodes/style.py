@@ -3,11 +3,12 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..common.errors import MagicInsertError
+from ..common.errors import MagicInsertError, MismatchError
 from ..models.host import folders
+from ..models.style.aligned import align_style
 from ..models.style.injection import BLOCKS, inject_style
 from ..models.style.ip_adapter import Adapter
-from .base import Menu, Node, advanced, choice, missing_file, number, schema
+from .base import Menu, Node, advanced, choice, integer, missing_file, number, resolution, schema
 from .batches import pictures
 
 
@@ -64,3 +65,34 @@ class StyleInject(Node):
             raise MagicInsertError(f"`start` ({start:g}) must be less than `end` ({end:g}).")
         weights, styles = Adapter.load(folders.locate("ipadapter", adapter)), pictures("style", style)
         return io.NodeOutput(inject_style(model, clip_vision, weights, styles, strength, blocks, start, end))
+
+
+class StyleAligned(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "MagicInsertStyleAligned",
+            "StyleAligned",
+            Menu.SUBJECT,
+            "Makes a model paint in the style of a picture, by sharing attention with it. Needs no adapter.",
+            [
+                io.Model.Input("model", tooltip="SDXL or SD1.5."),
+                io.Vae.Input("vae", tooltip="The model's own."),
+                io.Image.Input("style", tooltip="One picture, of any shape."),
+                io.Conditioning.Input("positive", tooltip="Describes `style`, not what is to be painted."),
+                io.Conditioning.Input("negative", tooltip="Empty, or the sampler's own."),
+                number("strength", 2, 0.1, 10, "The weight of `style` in attention; the new picture's is 1."),
+                advanced(integer("steps", 50, 2, 200, "Steps of inversion. The sampler's may differ.")),
+                advanced(number("cfg", 2, 0, 10, "Guidance during inversion.", 0.1)),
+                resolution(
+                    0, "`style` is read at about this many pixels squared; 0 is the model's own size."
+                ),
+            ],
+            [io.Model.Output(display_name="model", tooltip="For any sampler.")],
+        )
+
+    @classmethod
+    def run(cls, style: Tensor, **inputs: Any) -> io.NodeOutput:
+        if len(style) != 1:
+            raise MismatchError(f"`style` takes one picture, but a batch of {len(style)} is wired to it.")
+        return io.NodeOutput(align_style(style=pictures("style", style)[0], **inputs))
