@@ -132,8 +132,15 @@ def sampler_inputs(
     ]
 
 
-def resolution(default: int, tooltip: str) -> Any:
-    return advanced(integer("resolution", default, 64 if default else 0, 2048, tooltip, 32))
+def automatic(field: Any) -> Any:
+    """For a count or a size, which cannot really be 0. The label says what 0 stands for."""
+    field.display_name = f"{field.id} (0 = auto)"
+    return field
+
+
+def resolution(default: int, tooltip: str, step: int = 32) -> Any:
+    field = advanced(integer("resolution", default, 64 if default else 0, 2048, tooltip, step))
+    return field if default else automatic(field)
 
 
 def loss_output() -> Any:

@@ -9,7 +9,21 @@ from ..models.subject.personalize import SubjectOptions, check_inputs, personali
 from ..models.subject.photos import Photo
 from ..models.subject.recipes import RECIPES
 from ..models.subject.trained import SUBJECTS, Subject
-from .base import Menu, Node, advanced, choice, integer, loss_output, mask_marks, number, schema, seed, text
+from .base import (
+    Menu,
+    Node,
+    advanced,
+    automatic,
+    choice,
+    integer,
+    loss_output,
+    mask_marks,
+    number,
+    resolution,
+    schema,
+    seed,
+    text,
+)
 from .batches import image_batch, mask_batch, masks, paired, pictures
 from .training_display import TrainingDisplay, loss_preview
 
@@ -52,18 +66,16 @@ class PersonalizeSubject(Node):
                     list(RECIPES),
                     "`paper` is as published. `fast` takes shortcuts of unmeasured quality.",
                 ),
-                integer(
-                    "steps",
-                    0,
-                    0,
-                    5000,
-                    "More is closer to the picture and harder to re-pose. 0 is the recipe's.",
-                ),
-                advanced(
+                automatic(
                     integer(
-                        "resolution", 0, 0, 2048, "0 is the model's own: 1024 for SDXL, 512 for SD1.5.", 64
+                        "steps",
+                        0,
+                        0,
+                        5000,
+                        "More is closer to the picture and harder to re-pose. 0 is the recipe's.",
                     )
                 ),
+                resolution(0, "0 is the model's own: 1024 for SDXL, 512 for SD1.5.", 64),
                 advanced(seed("Another seed trains the subject again.")),
                 mask_marks(),
             ],

@@ -1,5 +1,6 @@
 import { app } from "../../scripts/app.js";
 import { boxTool } from "./box.js";
+import { linkDenoise } from "./denoise.js";
 import { lightTool } from "./light.js";
 import { addNote, fillInPrefix } from "./note.js";
 import { addCandidates } from "./pick.js";
@@ -24,6 +25,7 @@ app.registerExtension({
     if (NOTED.includes(node.comfyClass)) addNote(node);
     if (node.comfyClass === "MagicInsertPickBest") addCandidates(node);
     if (node.comfyClass === "MagicInsertSaveLayers") fillInPrefix(node);
+    linkDenoise(node);
     const stage = STAGES[node.comfyClass];
     if (!stage) return;
     addStage(node, stage.label, stage.tool(node));

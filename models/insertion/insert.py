@@ -1,6 +1,5 @@
 """Generating a pasted subject's shadows and reflections (Magic Insert, section 3.4)."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -28,7 +27,6 @@ def insert(
 ) -> Outcome:
     """Repaint the ground round the subject, and keep only the change in its light."""
     plain = editor.role is Role.PLAIN
-    settings = replace(settings, denoise=settings.denoise or (PLAIN_DENOISE if plain else 1.0))
 
     def paint(reach: float) -> Outcome:
         window = Window.around(composite if plain else composite.without_effects(), resolution, reach)

@@ -1,6 +1,5 @@
 """Repainting a pasted subject where it stands, with its shadow, in one pass. This is not in the paper."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -37,7 +36,6 @@ def restyle(
             "Restyle takes an edit model, or a plain SDXL or SD1.5 model. This one is for inpainting."
         )
     plain = editor.role is Role.PLAIN
-    settings = replace(settings, denoise=settings.denoise or (RESTYLE_DENOISE if plain else 1.0))
     window = Window.around(composite if plain else composite.without_effects(), resolution)
     start = free = limit = None
     if plain:

@@ -89,5 +89,5 @@ def test_a_shadow_that_leaves_the_crop_is_painted_again_wider(monkeypatch):
     windows = [Window.around(PLAIN, 384, reach) for reach in (1, 4)]
     assert CUT_SHORT in carry_back(windows[0], windows[0].take(wanted)).doubts
     result, note = inserted(PLAIN, lambda _: windows.pop(0).take(wanted), monkeypatch)
-    assert note == "Painted at 384 px."
+    assert note == "Painted at 384 px, with denoise 1."
     assert (result.render() - wanted).abs()[:, effect[0] > 0.5].mean() < 3 / 255

@@ -153,7 +153,7 @@ def test_restyle_replaces_the_paste_and_brings_the_shadow(pretrained, monkeypatc
     assert window.extent.height > window.bounds.height  # it is painted close up
     monkeypatch.setattr(Editor, "edit", lambda *_: window.take(shadowed(repainted)[0]) * 1.04 - 0.03)
     _, (result,), note = Restyle.execute(composite=(given,), **family_inputs("flux2"), resolution=512).args
-    assert note == "Painted at 512 px."
+    assert note == "Painted at 512 px, with denoise 1."
     check_replaced(result, tmp_path)
 
 

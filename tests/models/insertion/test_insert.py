@@ -208,6 +208,25 @@ def test_partial_denoising_starts_from_the_drawn_shadow(family, monkeypatch):
         assert free[(window.ground == 0) | (window.alpha == 1)].max() == 0
 
 
+@pytest.mark.parametrize(
+    ("given", "used"),
+    [
+        ({}, [0.35]),
+        ({"denoise": 0}, [0.35]),  # as 0.2.0 saved it
+        ({"denoise": 1}, [1]),
+        ({"denoise": 1, "auto_denoise": True}, [0.35]),
+        ({"denoise": 0, "auto_denoise": False}, []),
+    ],
+)
+@torch.inference_mode()
+def test_denoise_is_ksamplers_unless_it_is_automatic(given, used, monkeypatch):
+    calls, composite = [], composite_in(textured())
+    monkeypatch.setattr(sampling, "sample", lambda *given: calls.append(given[5].denoise) or given[3])
+    inputs = family_inputs("sd15") | {"resolution": 64} | given
+    (result,) = BootstrappedInsert.execute(composite=(composite,), **inputs).args[1]
+    assert (calls, result is composite) == (used, not used)
+
+
 def test_a_known_shadow_comes_back_through_the_node_and_the_hosts_sampler():
     """The denoiser is a stand-in that gives a known picture, and its latents are pixels."""
     composite, model = composite_in(textured()), build_model("sd15", in_channels=9)
