@@ -10,13 +10,14 @@ from ..compositing.cutout.masks import Polarity
 from ..models.catalog import DINO, SAM
 from ..models.host import progress
 from ..models.selection.networks import Networks, what_is_missing
-from ..models.selection.picks import fingerprint, parse, picks_for
+from ..models.selection.picks import Picks, fingerprint, parse, picks_for
 from ..models.selection.selector import ForegroundSelector, MaskUse, Selection, SubjectSelector
 from .base import Menu, Node, advanced, choice, integer, mask_marks, number, schema, text, with_preview
 from .batches import MAX_BATCH, MAX_LIST, as_selection, mask_batch, masked_list, naming
 from .previews import for_canvas, outline_preview, preview
 
 Selector = SubjectSelector | ForegroundSelector
+MAX_CHOKE, MAX_FEATHER = 32, 64  # pixels
 
 
 def _inputs(image: str, mask: str) -> list[Any]:
@@ -26,8 +27,8 @@ def _inputs(image: str, mask: str) -> list[Any]:
         advanced(
             text("picks", "", "The clicks and the box from the picture below, as JSON. Empty for none.")
         ),
-        integer("choke", 0, -32, 32, "Pixels to shrink the selection by. Below 0 grows it."),
-        number("feather", 0, 0, 64, "Pixels over which its edge fades.", 0.5),
+        integer("choke", 0, -MAX_CHOKE, MAX_CHOKE, "Pixels to shrink the selection by. Below 0 grows it."),
+        number("feather", 0, 0, MAX_FEATHER, "Pixels over which its edge fades.", 0.5),
     ]
 
 
@@ -97,14 +98,14 @@ class SelectForeground(SelectNode):
         return _select(lambda picture, mask: ForegroundSelector(Networks(), picture, mask), **inputs)
 
 
-def select_one(selector: Selector, picks: str, *, alone: bool, sketch: bool = False) -> tuple[Selection, str]:
-    """The selection by the picks that were made on this picture, and the fingerprint that they go under."""
-    own, entries = fingerprint(selector.picture), parse(picks)
-    found = picks_for(own, entries)
-    selection = selector.select(found, sketch=sketch)
-    if alone and any(entries) and not found:
-        selection = selection.doubting("The picks were made on another picture, and are not used.")
-    return selection, (found.picture or own).hex()
+def select_one(selector: Selector, picks: Picks, *, stray: bool, sketch: bool = False) -> Selection:
+    """`stray` is whether the node has picks that fit none of its pictures."""
+    selection = selector.select(picks, sketch=sketch)
+    return (
+        selection.doubting("The picks were made on another picture, and are not used.")
+        if stray
+        else selection
+    )
 
 
 def _select(
@@ -116,16 +117,18 @@ def _select(
     feather: float,
 ) -> io.NodeOutput:
     photos, entries = masked_list("image", image, "mask", mask, MAX_LIST), parse(picks)
-    used = {picks_for(fingerprint(picture), entries) for picture, _ in photos}
+    prints = [fingerprint(picture) for picture, _ in photos]
+    own = [picks_for(each, entries) for each in prints]
     alphas, notes, shown = [], [], []
-    for place, (picture, given) in enumerate(photos, 1):
-        progress.show(place - 1, len(photos))
-        name = f"Picture {place}" * (len(photos) > 1)
+    for place, (picture, given) in enumerate(photos):
+        progress.show(place, len(photos))
+        name = f"Picture {place + 1}" * (len(photos) > 1)
         with naming(name, "mask") if name else nullcontext():
-            selection, key = select_one(selector(picture, given), picks, alone=not any(used))
+            selection = select_one(selector(picture, given), own[place], stray=any(entries) and not any(own))
         alphas.append(adjust_edge(selection.alpha, choke, feather))
         notes.append(f"{name}: " * bool(name) + selection.note)
-        if place <= MAX_BATCH:
+        if place < MAX_BATCH:
+            key = own[place].picture or prints[place]
             shown.append({"scene": preview(picture[:3]), **described(selection, alphas[-1], key)})
     return io.NodeOutput(
         [as_selection(mask_batch(group)) for group in _grouped(alphas, image)],
@@ -134,10 +137,15 @@ def _select(
     )
 
 
-def described(selection: Selection, alpha: Tensor, picture: str) -> dict[str, Any]:
+def described(selection: Selection, alpha: Tensor, picture: bytes) -> dict[str, Any]:
     """For `web/select.js`."""
     outline = outline_preview(alpha)
-    return {"outline": outline, "note": selection.note, "doubtful": selection.doubtful, "picture": picture}
+    return {
+        "outline": outline,
+        "note": selection.note,
+        "doubtful": selection.doubtful,
+        "picture": picture.hex(),
+    }
 
 
 def _grouped(alphas: Sequence[Tensor], images: Sequence[Tensor]) -> list[Sequence[Tensor]]:

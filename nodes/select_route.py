@@ -16,13 +16,13 @@ from ..compositing.cutout.masks import Polarity, is_placeholder
 from ..compositing.filters import resize
 from ..compositing.geometry import Extent
 from ..models.selection.networks import CanvasNetworks
-from ..models.selection.picks import fingerprint
+from ..models.selection.picks import fingerprint, parse, picks_for
 from ..models.selection.selector import ForegroundSelector, MaskUse, SubjectSelector
 from .batches import masks, pictures
 from .load_pictures import count_in, folder_fingerprint, load_from, located
 from .previews import cutout_preview, mask_preview, preview
 from .routes import reason_for
-from .select import Selector, described, select_one
+from .select import MAX_CHOKE, MAX_FEATHER, Selector, described, select_one
 
 SIDE = 2048  # a picture is kept between clicks, at no more than this size
 
@@ -42,8 +42,8 @@ class Question:
     source: Source
     picks: str = ""
     stage: Literal["picture", "sketch", "matte"] = "matte"  # each is slower than the last
-    choke: int = Field(0, ge=-32, le=32)
-    feather: float = Field(0, ge=0, le=64)
+    choke: int = Field(0, ge=-MAX_CHOKE, le=MAX_CHOKE)
+    feather: float = Field(0, ge=0, le=MAX_FEATHER)
 
 
 _QUESTION = TypeAdapter(Question)
@@ -75,10 +75,13 @@ def _answer(question: Question) -> dict[str, Any]:
         if question.stage == "picture":
             return answer
         sketch = question.stage == "sketch"
-        selection, key = select_one(selector, question.picks, alone=answer["count"] == 1, sketch=sketch)
+        own, entries = bytes.fromhex(shown["picture"]), parse(question.picks)
+        picks = picks_for(own, entries)
+        stray = shown["count"] == 1 and any(entries) and not picks
+        selection = select_one(selector, picks, stray=stray, sketch=sketch)
         zoom *= selection.alpha.shape[2] / selector.picture.shape[2]
         alpha = adjust_edge(selection.alpha, round(question.choke * zoom), question.feather * zoom)
-        answer |= described(selection, alpha, key)
+        answer |= described(selection, alpha, picks.picture or own)
         if source.kind == "subject" and not sketch:
             answer["subject"] = cutout_preview(cut_out(selector.picture, alpha, "subject").rgba)
         if source.kind == "foreground":

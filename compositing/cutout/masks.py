@@ -30,23 +30,28 @@ def check_shape(mask: Tensor, extent: Extent, what: str) -> None:
 
 def subject_alpha(picture: Tensor, mask: Tensor | None, marks: Polarity = "auto") -> Tensor | None:
     """1 on the subject, from `mask` and the picture's own alpha. None if neither tells anything."""
+    return read_alpha(picture, mask, marks)[0]
+
+
+def read_alpha(picture: Tensor, mask: Tensor | None, marks: Polarity) -> tuple[Tensor | None, bool]:
+    """The same, and whether it is a file's transparency, which LoadImage inverts, and not paint."""
     own = picture[3:] if len(picture) == 4 and picture[3].min() < 0.9 else None
     if mask is None or is_placeholder(mask) or (marks != "subject" and _is_opaque_file(mask)):
-        alpha = own
+        alpha, from_file = own, True
     else:
         check_shape(mask, Extent.of(picture), "mask")
         mask = resize(mask, Extent.of(picture)).clamp(0, 1)
-        inverted = _marks_backdrop(picture[:3], mask) if marks == "auto" else marks == "backdrop"
-        alpha = 1 - mask if inverted else mask
+        from_file = _marks_backdrop(picture[:3], mask) if marks == "auto" else marks == "backdrop"
+        alpha = 1 - mask if from_file else mask
         alpha = alpha if own is None else torch.minimum(alpha, own)
     if alpha is None:
-        return None
+        return None, from_file
     peak = float(alpha.max())
     # A model's empty mask is faint all over, where a file's alpha is quite clear somewhere.
     if peak < (FAINTEST if alpha.min() == 0 else 0.5):
         raise NoSubjectError("the mask is empty")
     # Newer hosts read a WebP or GIF as 0.996 where it is opaque, which would let the scene through.
-    return alpha / peak if 0.99 < peak < 1 else alpha
+    return alpha / peak if 0.99 < peak < 1 else alpha, from_file
 
 
 def hidden_blank(picture: Tensor, hidden: Tensor) -> float | None:

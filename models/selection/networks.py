@@ -52,6 +52,19 @@ class Masks(NamedTuple):
 class Networks:
     """Under ComfyUI's model manager, which only a running node may call."""
 
+    _found: tuple[tuple[ModelFile, ...], ...] = ()
+
+    def missing(self, *models: tuple[ModelFile, ...]) -> str:
+        """As `what_is_missing`, but it stops looking once they are there."""
+        if models != self._found and (missing := what_is_missing(*models)):
+            return missing
+        self._found = models
+        return ""
+
+    def require(self, *models: tuple[ModelFile, ...]) -> None:
+        if missing := self.missing(*models):
+            raise ModelFileError(f"Clicks and boxes need the selection model. {missing}")
+
     def encode(self, picture: Tensor) -> tuple[Tensor, ...]:
         """SAM's three feature maps. Each side of `picture` is a multiple of `SAM_MULTIPLE`."""
         return self._remembered(SAM, _sam_features, picture)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...common.errors import ModelFileError, NoSubjectError
+from ...common.errors import NoSubjectError
 from ...compositing.cutout.backdrop import SIDE
-from ...compositing.cutout.masks import CLEAR, Polarity, hidden_blank, subject_alpha
+from ...compositing.cutout.masks import CLEAR, Polarity, hidden_blank, read_alpha
 from ...compositing.cutout.plain import off_backdrop
 from ...compositing.cutout.rough import is_finished, opaque_frame, tightened
 from ...compositing.cutout.touch_up import PlainPicture
@@ -20,7 +20,7 @@ from ...compositing.filters import resize
 from ...compositing.geometry import Extent
 from ...compositing.painted import painted_part
 from ..catalog import DINO, SAM
-from .networks import Networks, what_is_missing
+from .networks import Networks
 from .outline import amended, coarse_alpha, fine_alpha
 from .picks import Picks
 from .segment import SCENE_OVERVIEW, Segment, Segmenter
@@ -49,37 +49,36 @@ class SubjectSelector:
     mask_use: MaskUse = "auto"
 
     @cached_property
-    def _given(self) -> Tensor | None:
-        return subject_alpha(self.picture, self.mask, self.mask_marks)
+    def _reading(self) -> tuple[Tensor | None, bool]:
+        return read_alpha(self.picture, self.mask, self.mask_marks)
 
     @cached_property
     def _use(self) -> Literal["none", "keep", "snap"]:
-        if self._given is None:
+        given, from_file = self._reading
+        if given is None:
             return "none"
         if self.mask_use != "auto":
             return self.mask_use
-        if opaque_frame(self.picture, self._given):
+        if opaque_frame(self.picture, given):
             return "none"
-        # LoadImage gives a file's transparency inverted, and paint as it is.
-        painted = self.mask is not None and abs(float(self.mask.mean() - self._given.mean())) < 0.01
-        return "keep" if is_finished(self.picture, self._given, from_file=not painted) else "snap"
+        return "keep" if is_finished(self.picture, given, from_file=from_file) else "snap"
 
     @cached_property
     def _segmenter(self) -> Segmenter:
-        colour = self.picture[:3]
-        if self._use == "keep" and self._given is not None and hidden_blank(colour, self._given < CLEAR) == 0:
-            colour = torch.lerp(
-                torch.tensor(0.5), colour, self._given
-            )  # a dark subject would vanish on black
+        colour, given = self.picture[:3], self._reading[0]
+        if self._use == "keep" and given is not None and hidden_blank(colour, given < CLEAR) == 0:
+            colour = torch.lerp(torch.tensor(0.5), colour, given)  # a dark subject would vanish on black
         return Segmenter(self.networks, colour)
 
     def select(self, picks: Picks, *, sketch: bool = False) -> Selection:
         """With `sketch` it takes only the first look, which is all that a further click needs."""
-        given = self._given
+        given = self._reading[0]
         if given is not None and self._use == "keep" and not picks:
             return Selection(given, "Kept the picture's own transparency, or its mask, as it is.")
-        if missing := what_is_missing(SAM, DINO):
-            return self._without_model(picks, missing)
+        if picks:
+            self.networks.require(SAM, DINO)
+        elif missing := self.networks.missing(SAM, DINO):
+            return self._without_model(missing)
         if self._segmenter.is_blank:
             raise NoSubjectError("the picture is all backdrop", "Load a picture of the subject.")
         start = None if self._use == "none" else given
@@ -98,12 +97,10 @@ class SubjectSelector:
         done = "Snapped the mask to the subject." if self._use == "snap" else "Found the main subject."
         return Selection(alpha, "Selected what you picked." if picks else done)
 
-    def _without_model(self, picks: Picks, missing: str) -> Selection:
-        if picks:
-            raise ModelFileError(f"Clicks and boxes need the selection model. {missing}")
-        if self._given is not None:
-            alpha = tightened(self.picture[:3], self._given)
-            if alpha is self._given:
+    def _without_model(self, missing: str) -> Selection:
+        if (given := self._reading[0]) is not None:
+            alpha = tightened(self.picture[:3], given)
+            if alpha is given:
                 return Selection(alpha, f"Used the mask as it is, with no model. {missing}", doubtful=True)
         else:
             try:
@@ -137,8 +134,7 @@ class ForegroundSelector:
         alpha = blank if painted is None else resize(painted, extent)
         if not (picks.box or picks.add):
             return Selection(alpha, "Nothing is in front." if painted is None else "Kept what is painted.")
-        if missing := what_is_missing(SAM):
-            raise ModelFileError(f"Clicks and boxes need the selection model. {missing}")
+        self.networks.require(SAM)
         if things := self._segmenter.things(picks):
             alpha = torch.maximum(alpha, _matted(self._segmenter, things, None, sketch=sketch)[1])
         return Selection(alpha, "What you picked stands in front.")
