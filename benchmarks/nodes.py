@@ -26,7 +26,7 @@ def seconds(server: Server, prompt: Prompt, title: str) -> float:
     """One node's time by the server's clock, with everything upstream of it in the cache."""
     key, prompt = titled(prompt, title) or title, copy.deepcopy(prompt)
     sinks: tuple[str, ...] = (
-        "SaveImage",
+        "MagicInsertSavePicture",
         "PreviewImage",
         "PreviewAny",
         "MagicInsertSaveLayers",

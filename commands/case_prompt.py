@@ -23,7 +23,8 @@ SCORE, RESULT = "evaluation score", "evaluation result"
 PASTE, STITCH = "MagicInsertDeshadowPaste", "MagicInsertMureStitchMultiRef"
 SELECT = "MagicInsertSelectSubject"
 SPOT = "MagicInsertSuggestPose"
-SAVERS = ("SaveImage", "PreviewImage", "MagicInsertSaveLayers", "MagicInsertScore")
+PICTURE_SAVERS = ("SaveImage", "MagicInsertSavePicture")
+SAVERS = (*PICTURE_SAVERS, "PreviewImage", "MagicInsertSaveLayers", "MagicInsertScore")
 
 
 class CasePrompts:
@@ -33,7 +34,7 @@ class CasePrompts:
         self._scene, self._subject, self._references = (
             titled(workflow, t) for t in ("Scene", "Subject", "References")
         )
-        saved = [node["inputs"]["images"] for node in workflow.values() if node["class_type"] == "SaveImage"]
+        saved = [n["inputs"]["images"] for n in workflow.values() if n["class_type"] in PICTURE_SAVERS]
         if not (self._scene and (self._subject or self._references) and saved):
             raise MagicInsertError(
                 "The workflow needs a Load Image titled Scene, "

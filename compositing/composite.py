@@ -172,6 +172,11 @@ class Composite:
         return around(layer for each in self.subjects for layer in (each.shadow, each.light))
 
     @property
+    def changed_bounds(self) -> Bounds:
+        """Outside this box the picture is the scene."""
+        return around(each.unshaded_subject for each in self.subjects) | self.effect_bounds
+
+    @property
     def subjects(self) -> list[Composite]:
         """Every subject, from the farthest to the nearest. `web/stack.js` sorts them in the same way."""
 
@@ -223,8 +228,7 @@ class Composite:
         """The picture, or one box of it. Pixels that no layer touches are the scene's, bit for bit."""
         bounds, subjects = bounds or self.extent.bounds, self.subjects
         picture = bounds.crop(self.scene).clone()
-        used = (around(each.visible_subject for each in subjects) | self.effect_bounds) & bounds
-        for band in used.bands():
+        for band in (self.changed_bounds & bounds).bands():
             scene = band.inside(bounds).crop(picture)
             blended = scene.clone()
             # The floor comes first, so that no subject's shadow lies on another's face.

@@ -5,11 +5,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from .geometry import Extent
+
 
 def to_pil(picture: Tensor) -> Image.Image:
     """An L, RGB or RGBA image."""
-    pixels = (picture * 255).round_().clamp_(0, 255).byte().permute(1, 2, 0).contiguous()
-    return Image.fromarray(pixels.squeeze(2).numpy())
+    pixels = np.empty((*picture.shape[1:], len(picture)), np.uint8)
+    for band in Extent.of(picture).bounds.bands():
+        levels = (band.crop(picture) * 255).round_().clamp_(0, 255)
+        pixels[band.top : band.bottom] = levels.movedim(0, -1).numpy()
+    return Image.fromarray(pixels[..., 0] if len(picture) == 1 else pixels)
 
 
 def to_bytes(picture: Tensor) -> bytes:

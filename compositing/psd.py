@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from PIL import ImageCms
+from PIL import Image, ImageCms
 
 from ..common.errors import LimitError
 from ..common.files import atomic
@@ -33,10 +33,15 @@ def save_psd(composite: Composite, path: Path, check: Callable[[], object] = lam
             """Keeps `save` from blending the preview again from the layers: 20 s and 5 GB at 8K."""
             return False
 
-    def add(parent: Any, sheet: Sheet) -> None:
+        @property
+        def pil_mode(self) -> str:
+            """Its layers have transparency, though its preview needs none."""
+            return "RGBA"
+
+    def add(parent: Any, sheet: Sheet, image: Image.Image | None = None) -> None:
         check()
         left, top = sheet.layer.bounds[:2]
-        layer = PixelLayer.frompil(to_pil(sheet.layer.pixels), parent, sheet.name, top, left)
+        layer = PixelLayer.frompil(image or to_pil(sheet.layer.pixels), parent, sheet.name, top, left)
         layer.blend_mode, layer.visible = BlendMode[sheet.mode.upper()], sheet.visible
         layer.clipping = sheet.clipped
         if sheet.mask is not None:
@@ -47,10 +52,14 @@ def save_psd(composite: Composite, path: Path, check: Callable[[], object] = lam
         group.name, group.blend_mode = name[:MAX_NAME], mode
         return group
 
-    document = Document.frompil(to_pil(composite.render()).convert("RGBA"))
+    scene, changed = to_pil(composite.scene), composite.changed_bounds
+    preview = scene.copy()
+    if not changed.empty:
+        preview.paste(to_pil(composite.render(changed)), changed[:2])
+    document = Document.frompil(preview)
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     document.image_resources[Resource.ICC_PROFILE] = ImageResource(key=Resource.ICC_PROFILE, data=profile)
-    add(document, Sheet("Scene", "normal", Layer(composite.extent.bounds, composite.scene, 0)))
+    add(document, Sheet("Scene", "normal", Layer(composite.extent.bounds, composite.scene, 0)), scene)
     for group in groups(composite):
         outer = folder(document, group.name, BlendMode.PASS_THROUGH)
         for sheet in group.effects:

@@ -15,7 +15,7 @@ from .adapt import AdaptInsertModel
 from .effects import CastShadow, Harmonize
 from .from_edit import LayersFromEdit
 from .insert import BootstrappedInsert
-from .layers import Flatten, SaveLayers, SplitLayers
+from .layers import Flatten, SplitLayers
 from .load_pictures import LoadPicture, LoadPictures
 from .murestitch import LoadMureStitch, MureStitchFinetune, MureStitchMultiRef
 from .pairs import FilterPairs, LoadPairs, MakePairs, PairPrompts
@@ -24,6 +24,7 @@ from .pick import PickBest
 from .portrait import SubjectPortrait
 from .pose import PosePrompt, SuggestPose
 from .restyle import Restyle
+from .save import SaveLayers, SavePicture
 from .score import Score
 from .select import SelectForeground, SelectSubject
 from .style import StyleAligned, StyleInject
@@ -47,6 +48,7 @@ NODES: list[type[io.ComfyNode]] = [
     LayersFromEdit,
     Flatten,
     SplitLayers,
+    SavePicture,
     SaveLayers,
     LoadPicture,
     LoadPictures,

@@ -44,7 +44,9 @@ class Node(io.ComfyNode):
         if node.is_input_list:
             given = {name: each if name in cls.lists else _only(name, each) for name, each in given.items()}
         for field in node.inputs:
-            value = values[field.id] = given.get(field.id, getattr(field, "default", None))
+            default = getattr(field, "default", None)
+            listed = field.id in cls.lists and default is not None
+            value = values[field.id] = given.get(field.id, [default] if listed else default)
             # The server checks a widget's range, but not that of a number wired into it.
             if getattr(field, "max", None) is not None and not field.min <= value <= field.max:
                 raise LimitError(f"`{field.id}` is {value}; it must be from {field.min} to {field.max}.")

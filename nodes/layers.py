@@ -1,18 +1,12 @@
 from dataclasses import replace
-from functools import partial
-from itertools import count
-from pathlib import Path
 from typing import Any
 
-import folder_paths
 from comfy_api.latest import io
 
 from ..compositing.composite import Composite, Layer, batch_over
 from ..compositing.document import names
 from ..compositing.merged import merged_effects, merged_shading, merged_subject, unshaded
-from ..compositing.psd import save_psd
-from ..models.host import progress
-from .base import Menu, Node, composite_input, number, picture_outputs, schema, text
+from .base import Menu, Node, composite_input, number, picture_outputs, schema
 from .batches import image_batch, mask_batch, rendered
 
 
@@ -118,35 +112,3 @@ def _document(composite: Composite) -> dict[str, Any]:
         if not layer.bounds.empty
     ]
     return {"version": 1, "canvas": tuple(composite.extent), "layers": layers}
-
-
-class SaveLayers(Node):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return schema(
-            "MagicInsertSaveLayers",
-            "Save Layers",
-            Menu.FILES,
-            "Saves the scene, its subjects and their effects as one layered PSD file in the output folder.",
-            [composite_input(), text("filename_prefix", "magic-insert/layers", "As in Save Image.")],
-            [],
-            is_output_node=True,
-        )
-
-    @classmethod
-    def run(cls, composite: tuple[Composite, ...], filename_prefix: str) -> io.NodeOutput:
-        folder, stem, first, subfolder, _ = folder_paths.get_save_image_path(
-            filename_prefix, folder_paths.get_output_directory(), *composite[0].extent
-        )
-        files = []
-        for index, each in enumerate(composite):
-            check = partial(progress.show, index, len(composite), "", None)
-            check()
-            # The host's count misses some names, as when the prefix ends in a slash.
-            paths = (
-                Path(folder, f"{stem.replace('%batch_num%', str(index))}_{n:05}_.psd")
-                for n in count(first + index)
-            )
-            save_psd(each, path := next(path for path in paths if not path.exists()), check)
-            files.append({"filename": path.name, "subfolder": subfolder, "type": "output"})
-        return io.NodeOutput(ui={"files": files})

@@ -150,7 +150,7 @@ class TestOneServer:
             # A model's noise is refused. Cast Shadow's picture stays, or else the node draws a shadow.
             refines = name == "magic-insert-sdxl" and key == titled(prompt, "Bootstrapped Insert")
             assert changed or refines, prompt[key]["class_type"]
-        saver = next(key for key, each in prompt.items() if each["class_type"] == "SaveImage")
+        saver = titled(prompt, "Picture")
         assert stages.keys() <= set(upstream(prompt, saver))
         assert np.array_equal(found, stages[max(stages, key=int)][0])  # the last stage is what is saved
         if name == "magic-insert-repose":

@@ -150,6 +150,6 @@ def save(graph: Graph, last: Node) -> None:
     layered = "composite" in last.definition["output_name"]
     # Bypassing a node passes its composite on, but not its image.
     flat = graph.add("MagicInsertFlatten", "Flatten", 40, composite=last["composite"]) if layered else last
-    graph.add("SaveImage", "Picture", 560, images=flat["image"], filename_prefix="magic-insert/picture")
+    graph.add("MagicInsertSavePicture", "Picture", 560, images=flat["image"])
     if layered:
         graph.add("MagicInsertSaveLayers", "Save Layers", 130, composite=last["composite"])

@@ -24,7 +24,7 @@ app.registerExtension({
   nodeCreated(node) {
     if (NOTED.includes(node.comfyClass)) addNote(node);
     if (node.comfyClass === "MagicInsertPickBest") addCandidates(node);
-    if (node.comfyClass === "MagicInsertSaveLayers") fillInPrefix(node);
+    if (node.comfyClass?.startsWith("MagicInsertSave")) fillInPrefix(node);
     linkDenoise(node);
     const stage = STAGES[node.comfyClass];
     if (!stage) return;

@@ -17,6 +17,12 @@ def show(done: int, total: int, text: str = "", preview: Image.Image | None = No
         server.send_progress_text(text, context.node_id, server.client_id)
 
 
+def stop_if_cancelled() -> None:
+    """Unlike the host's own check it leaves Cancel standing, so that every thread sees it."""
+    if model_management.processing_interrupted():
+        raise model_management.InterruptProcessingException
+
+
 def is_running() -> bool:
     """Whether a workflow is running or queued."""
     from server import PromptServer

@@ -1,5 +1,6 @@
 """Save Layers."""
 
+import asyncio
 import io
 import shutil
 import subprocess
@@ -17,14 +18,15 @@ from magic_insert.compositing import psd
 from magic_insert.compositing.filters import quantize
 from magic_insert.nodes.effects import CastShadow, Harmonize
 from magic_insert.nodes.from_edit import LayersFromEdit
-from magic_insert.nodes.layers import SaveLayers, SplitLayers
+from magic_insert.nodes.layers import SplitLayers
+from magic_insert.nodes.save import SaveLayers
 from pictures import flat_scene, paste, textured
 
 
 @pytest.fixture
 def save(tmp_path):
     def save(composite, prefix="a"):
-        files = SaveLayers.execute(composite=composite, filename_prefix=prefix).ui["files"]
+        files = asyncio.run(SaveLayers.execute(composite=[composite], filename_prefix=[prefix])).ui["files"]
         return [tmp_path / "output" / file["subfolder"] / file["filename"] for file in files]
 
     return save
@@ -149,6 +151,13 @@ def test_nothing_is_overwritten(prefix, save):
     assert all(file.exists() and "%" not in file.name for file in files)
 
 
+def test_a_list_is_numbered_in_order(tmp_path):
+    batches = [paste(scene=flat_scene(width=width, height=64))[2] * 2 for width in (200, 64, 100)]
+    asyncio.run(SaveLayers.execute(composite=batches))
+    files = sorted(tmp_path.glob("output/magic-insert/layers_*.psd"))
+    assert [PSDImage.open(file).width for file in files] == [200, 200, 64, 64, 100, 100]
+
+
 def test_a_prefix_stays_in_the_output_folder(save):
     with pytest.raises(Exception, match="outside the output folder"):
         save(paste()[2], "../a")
@@ -163,4 +172,5 @@ def test_cancel_stops_it_and_leaves_no_part_of_a_file(save, tmp_path, monkeypatc
     monkeypatch.setattr(psd, "to_pil", cancelling)
     with pytest.raises(model_management.InterruptProcessingException):
         save(paste()[2] * 5)
+    model_management.interrupt_current_processing(False)  # as the host does before its next run
     assert [file.name for file in (tmp_path / "output").iterdir()] == ["a_00001_.psd"]

@@ -1,5 +1,6 @@
 """The instant workflow, the preview route and the demo, through the HTTP API of a real ComfyUI."""
 
+import json
 import subprocess
 import sys
 from urllib.parse import quote
@@ -23,6 +24,18 @@ def test_instant_runs_as_shipped(server):
     )
     assert changed[600:680, 600:700].mean() > 0.9
     assert len(server.saved(history, ".psd")) == 1
+
+
+def test_save_picture_writes_what_save_image_does(server):
+    prompt = api_workflow("instant")
+    inputs_of(prompt, "Picture")["filename_prefix"] = "ours"
+    prompt["core"] = {
+        "class_type": "SaveImage",
+        "inputs": inputs_of(prompt, "Picture") | {"filename_prefix": "core"},
+    }
+    core, ours = sorted(server.saved(server.run(prompt)), key=lambda path: path.name)
+    assert np.array_equal(pixels(ours), pixels(core))
+    assert json.loads(Image.open(ours).info["prompt"]).keys() == prompt.keys()
 
 
 @pytest.mark.parametrize(("subject", "scene"), [("dog", "winter"), ("guitar", "temple")])

@@ -1,5 +1,6 @@
 """Every kind of file that the pack stores, through a killed process and a full disk."""
 
+import asyncio
 import itertools
 import os
 import signal
@@ -14,9 +15,9 @@ from magic_insert.models import tensor_files
 from magic_insert.models.bootstrap.pairs import stored_pairs
 from magic_insert.models.training import loop
 from magic_insert.nodes.adapt import AdaptInsertModel
-from magic_insert.nodes.layers import SaveLayers
 from magic_insert.nodes.murestitch import MureStitchFinetune
 from magic_insert.nodes.pairs import pair_folder
+from magic_insert.nodes.save import SaveLayers
 from networks import build_objectstitch, family_inputs
 from pictures import batch, figure, paste
 from training import as_lists, files, make_pairs, shadowed, train
@@ -38,7 +39,7 @@ def job(request, base, monkeypatch):
         return paste
     if request.param == "layers":
         composite = paste()[2]
-        return lambda: bool(SaveLayers.execute(composite=composite))
+        return lambda: bool(asyncio.run(SaveLayers.execute(composite=[composite])))
     if request.param == "object":
         inputs = build_objectstitch() | {
             "references": batch(figure()),
