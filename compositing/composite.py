@@ -133,6 +133,7 @@ class Composite:
     pixel_art: bool = False
     name: str = ""
     order: Order = "by feet"
+    follows: bool = False  # it is the next frame of a clip, after the composite before it in its batch
     others: tuple[Composite, ...] = ()  # in the order of pasting, each with no others of its own
 
     @cached_property

@@ -14,7 +14,7 @@ from .illumination import BLACK, Illumination, chroma
 from .palette import Swatches, repaint
 
 DEFAULT_STRENGTH = 0.7  # the light is fully matched here, and above it the subject is repainted
-SMALL = 96  # the side of the copies that are measured
+SMALL, SCENE_SMALL = 96, 144  # the side of the copies that are measured
 FAR = 0.25  # the weight of the scene's far corners, beside 1 at the subject
 
 # A dark picture of a thing may be a picture of a dark thing, so each match goes only part of the way.
@@ -37,18 +37,19 @@ def harmonize(
     exposure: float = 1.0,
     colour: float = 1.0,
     texture: float = 1.0,
+    light: tuple[Illumination, Illumination] | None = None,
 ) -> Composite:
-    """Only the subject changes. `strength` 0 changes nothing, and each of the others scales one part."""
+    """Only the subject changes. `strength` 0 changes nothing, and each of the others scales one part.
+
+    `light` is what `read_light` gave, if the caller has steadied it over a clip.
+    """
     if strength == 0 or exposure == colour == texture == 0:
         return composite
     amount = min(1.0, strength / DEFAULT_STRENGTH)
     bounds = composite.whole_subject.bounds.padded(3) & composite.extent.bounds  # room for a softer outline
     rgba = composite.whole_subject.over(bounds).contiguous()
-    # The whole cut-out, so that the match does not shift as the subject slides out of the frame.
-    whole = unpremultiply(thumbnail(premultiply(composite.cutout.rgba), SMALL))
-    scene = thumbnail(composite.scene, SMALL * 3 // 2)
-    nearness = _nearness(composite, Extent.of(scene))
-    own, theirs = Illumination.of_subject(whole), Illumination.of_scene(composite.scene, nearness)
+    scene = thumbnail(composite.scene, SCENE_SMALL)
+    own, theirs = light or read_light(composite)
 
     tint = _tint(own, theirs)[:, None, None] + _spill(composite, bounds, rgba[3:], scene) * theirs.evidence
     gain = _exposure(own, theirs) ** (exposure * amount) * _as_gain(tint * (colour * amount), own.cast)
@@ -56,6 +57,7 @@ def harmonize(
     veil = haze * (theirs.cast[:, None, None] * (colour * amount)).exp()
     lit = torch.addcmul(veil, rgba[:3], resize(gain * (1 - haze), bounds.extent)).clamp_(0, 1)
     if strength > DEFAULT_STRENGTH and colour:
+        whole, nearness = _whole(composite), _nearness(composite)
         painted = repaint(rgba[:3], Swatches.of(whole[:3], whole[3]), Swatches.of(scene, nearness))
         lit.lerp_(painted, (strength - DEFAULT_STRENGTH) / (1 - DEFAULT_STRENGTH) * min(colour, 1))
     rgba[:3] = lit
@@ -65,8 +67,20 @@ def harmonize(
     return replace(composite, whole_subject=Layer.of(bounds, rgba, 0))
 
 
-def _nearness(composite: Composite, small: Extent) -> Tensor:
+def read_light(composite: Composite) -> tuple[Illumination, Illumination]:
+    """The light on the subject, and on the scene round it."""
+    own = Illumination.of_subject(_whole(composite))
+    return own, Illumination.of_scene(composite.scene, _nearness(composite))
+
+
+def _whole(composite: Composite) -> Tensor:
+    """The whole cut-out, so that the match does not shift as the subject slides out of the frame."""
+    return unpremultiply(thumbnail(premultiply(composite.cutout.rgba), SMALL))
+
+
+def _nearness(composite: Composite) -> Tensor:
     figure, extent = composite.whole_subject.bounds, composite.extent
+    small = extent.within(SCENE_SMALL)
     x, y = small.bounds.centres()
     x = x * extent.width / small.width - (figure.left + figure.right) / 2
     y = y * extent.height / small.height - (figure.top + figure.bottom) / 2
