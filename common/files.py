@@ -45,3 +45,11 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         shutil.rmtree(partial.parent, ignore_errors=True)
+
+
+def keep_newest(folder: Path, budget: int) -> None:
+    """Delete a cache's oldest files, until it holds no more than `budget` bytes."""
+    found = [(path.stat(), path) for path in folder.glob("[!.]*")]
+    for status, path in sorted(found, key=lambda each: -each[0].st_mtime_ns):
+        if (budget := budget - status.st_size) < 0:
+            path.unlink()

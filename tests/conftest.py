@@ -17,7 +17,7 @@ def data_folders(tmp_path, monkeypatch):
         entry = ([str(tmp_path / kind)], folder_paths.supported_pt_extensions)
         monkeypatch.setitem(folder_paths.folder_names_and_paths, kind, entry)
     monkeypatch.setattr(folder_paths, "filename_list_cache", {})
-    for kind in ("input", "output", "temp"):
+    for kind in ("input", "output", "temp", "user"):
         monkeypatch.setattr(folder_paths, f"{kind}_directory", str(tmp_path / kind))
 
 

@@ -19,6 +19,11 @@ def folders(kind: str) -> list[Path]:
     return [Path(folder) for folder in folder_paths.get_folder_paths(kind)]
 
 
+def cache(name: str) -> Path:
+    """For what the pack remembers between runs, and can do without."""
+    return Path(folder_paths.get_user_directory(), "magic-insert", name)
+
+
 def names(kind: str) -> list[str]:
     files = (Path(name) for name in folder_paths.get_filename_list(kind))
     return [file.as_posix() for file in files if file.suffix in folder_paths.supported_pt_extensions]

@@ -93,9 +93,5 @@ def personalize(
     segments = network.denoiser.unet_segments(
         max(sized[0].weight.numel() for sized in examples), recipe.up_blocks_only
     )
-    with train(
-        network, model, list(segments), loss, steps, options.seed, files.checkpoint, after_step
-    ) as trainer:
-        subject = current(trainer)
-        files.save(subject)
-    return subject
+    with train(network, model, list(segments), loss, steps, options.seed, files, after_step) as trainer:
+        return files.save(current(trainer))

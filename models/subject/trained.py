@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -42,15 +43,19 @@ class Subject:
     lora: dict[str, Tensor]
     tokens: Tokens
     thumbnail: str  # a data URL
+    file: str = ""
 
     @property
-    def steps(self) -> int:
-        return len(self.record.losses)
+    def losses(self) -> list[float]:
+        return self.record.losses
 
     @property
     def embedding(self) -> dict[str, Tensor]:
         """The tokens as a stock textual-inversion embedding."""
         return {f"clip_{key}": vectors for key, vectors in self.tokens.items()}
+
+    def learned(self, start: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {**self.lora, **self.tokens}
 
     def named(self, name: str) -> Subject:
         return replace(self, record=replace(self.record, name=name))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..host.denoiser import Denoiser, Schedule, Segment
 from ..host.devices import to_device
 from ..host.twin import leave_inference_mode
-from .fine_tune import FineTune
+from .fine_tune import FineTune, change_key
 from .loop import ParameterGroup, Trainer
 from .lora import add_lora, stored_lora
 from .run import Progress, train
@@ -65,11 +65,9 @@ class DenoisingLoss(nn.Module):
             return stored_lora(self.trained)
         # The stock loader adds these differences. fp16 keeps a small difference, but would round it away
         # in the weight itself.
-        suffixes = {"weight": "diff", "bias": "diff_b"}
         return {
-            f"diffusion_model.{layer}.{suffixes[part]}": (weight.detach().cpu() - self.start[name]).half()
+            change_key(name): (weight.detach().cpu() - self.start[name]).half()
             for name, weight in self.trained.items()
-            for layer, _, part in [name.rpartition(".")]
         }
 
 
@@ -94,10 +92,7 @@ def train_denoiser(
         progress(done, config.steps, trainer.losses)
 
     reserved = 0 if config.rank else BYTES_PER_TRAINED_WEIGHT * sum(w.numel() for w in network.parameters())
-    run = train(
-        network, model, segments, loss, config.steps, config.seed, files.checkpoint, after_step, reserved
-    )
+    run = train(network, model, segments, loss, config.steps, config.seed, files, after_step, reserved)
     with run as trainer:
         fine_tune = FineTune(network.saved_weights(), settings | {"steps": config.steps}, trainer.losses)
-        files.save(fine_tune)
-    return fine_tune
+        return files.save(fine_tune)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,28 @@ from .. import tensor_files
 VERSION = 1
 
 
+def change_key(weight: str) -> str:
+    """The name under which the stock loader looks for a change to one of a network's own weights."""
+    layer, _, part = weight.rpartition(".")
+    return f"diffusion_model.{layer}.{'diff_b' if part == 'bias' else 'diff'}"
+
+
 @dataclass(frozen=True)
 class FineTune:
     weights: dict[str, Tensor]
     settings: dict[str, Any]
     losses: list[float]
-
-    @property
-    def steps(self) -> int:
-        return len(self.losses)
+    file: str = ""
 
     @property
     def embedding(self) -> dict[str, Tensor]:
         return {}
+
+    def learned(self, start: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            name: self.weights[name] if name in self.weights else value.cpu() + self.weights[change_key(name)]
+            for name, value in start.items()
+        }
 
     def named(self, name: str) -> FineTune:
         return self  # only its file has a name

@@ -39,8 +39,8 @@ class Trainer:
     """AdamW at a constant rate. Each step has its own seed, so a resumed run ends at the same weights."""
 
     def __init__(self, groups: Sequence[ParameterGroup], dtype: torch.dtype, checkpoint: Path) -> None:
-        self._parameters = {name: weight for group in groups for name, weight in group.parameters.items()}
-        self._device = next(iter(self._parameters.values())).device
+        self.parameters = {name: weight for group in groups for name, weight in group.parameters.items()}
+        self._device = next(iter(self.parameters.values())).device
         self._optimizer = torch.optim.AdamW(
             [
                 {"params": list(g.parameters.values()), "lr": g.learning_rate, "weight_decay": g.weight_decay}
@@ -63,22 +63,24 @@ class Trainer:
                 if self._device.type == "cpu" or (step + 1) % READ_EVERY == 0 or step + 1 == steps:
                     self.check()
                 if (now := time.monotonic()) > due:
-                    self._save()
+                    self.save(self.checkpoint)
                     due = now + CHECKPOINT_SECONDS * (1 + (time.monotonic() - now) / SLOW_WRITE_SECONDS)
                 yield step + 1
         except GeneratorExit:
-            self._save()
+            self.save(self.checkpoint)
             raise
-        finally:
-            self._optimizer.zero_grad()
-            self._optimizer.state.clear()
+
+    def release(self) -> None:
+        """Free the optimiser's memory, which a traceback would keep."""
+        self._optimizer.zero_grad()
+        self._optimizer.state.clear()
 
     def check(self, *, weights: bool = False) -> None:
         """Bring `losses` up to date, and fail if training has diverged."""
         values = torch.stack(self._unread).cpu() if self._unread else torch.empty(0)
         self._unread.clear()
         self.losses += values.tolist()
-        sums = [weight.detach().sum() for weight in self._parameters.values()] if weights else []
+        sums = [weight.detach().sum() for weight in self.parameters.values()] if weights else []
         if not values.isfinite().all() or (sums and not torch.stack(sums).isfinite().all()):
             raise TrainingError(
                 f"Training gave NaN by step {len(self.losses)}. The checkpoint or one of its "
@@ -92,35 +94,41 @@ class Trainer:
         self._optimizer.zero_grad()
         self._unread.append(loss.detach())
 
-    def _save(self) -> None:
+    def save(self, path: Path) -> None:
         self.check(weights=True)
         tensors: dict[str, Tensor] = {"losses": torch.tensor(self.losses)}
-        for name, weight in self._parameters.items():
+        for name, weight in self.parameters.items():
             for field, value in {"weight": weight, **self._optimizer.state[weight]}.items():
                 tensors[f"{name}/{field}"] = value
         metadata = {"version": CHECKPOINT_VERSION, "scaler": json.dumps(self._scaler.state_dict())}
-        tensor_files.write(self.checkpoint, tensors, metadata)
+        tensor_files.write(path, tensors, metadata)
 
     def _resume(self, steps: int) -> None:
-        if not self.checkpoint.exists():
-            return
-        try:
-            tensors, metadata = tensor_files.read(self.checkpoint)
-        except ModelFileError as error:
-            logging.warning("Magic Insert: training starts again. %s", error)
-            return
-        if metadata.get("version") != CHECKPOINT_VERSION:
-            return
-        if len(tensors["losses"]) > steps:  # a short trial must not cost a longer run its progress
+        # A short trial must not cost a longer run its progress.
+        while self.load(self.checkpoint, steps) > steps:
             self.checkpoint = self.checkpoint.with_stem(f"{self.checkpoint.stem}-{steps}")
-            self._resume(steps)
-            return
+
+    def load(self, path: Path, steps: int) -> int:
+        """Take a checkpoint, if it is between here and `steps`. Returns its step count, or 0 for none."""
+        if not path.exists():
+            return 0
+        try:
+            tensors, metadata = tensor_files.read(path)
+        except ModelFileError as error:
+            logging.warning("Magic Insert: a checkpoint is passed over. %s", error)
+            return 0
+        done = len(tensors["losses"]) if metadata.get("version") == CHECKPOINT_VERSION else 0
+        if done and len(self.losses) <= done <= steps:
+            self._take(tensors, metadata)
+        return done
+
+    def _take(self, tensors: dict[str, Tensor], metadata: Mapping[str, str]) -> None:
         self.losses = tensors.pop("losses").tolist()
         if scaler := json.loads(metadata["scaler"]):  # empty if that run was not in fp16
             self._scaler.load_state_dict(scaler)
         for key, value in tensors.items():
             name, field = key.split("/")
             if field == "weight":
-                self._parameters[name].data.copy_(value)
+                self.parameters[name].data.copy_(value)
             else:
-                self._optimizer.state[self._parameters[name]][field] = value.to(self._device, copy=True)
+                self._optimizer.state[self.parameters[name]][field] = value.to(self._device, copy=True)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 from ..host.denoiser import Segment
 from ..host.memory import borrowed, free_memory
 from ..host.twin import differentiable
+from .going_on import go_on, keep_state
 from .loop import Loss, Trainer
 from .recompute import recompute_to_fit
+from .store import RunFiles
 
 # Beside the network's activations: a LoRA's optimiser, any text encoders' activations, one layer's scratch.
 HEADROOM = 900 << 20
@@ -25,7 +26,7 @@ def train(
     loss: Loss,
     steps: int,
     seed: int,
-    checkpoint: Path,
+    files: RunFiles[Any],
     after_step: Callable[[Trainer, int], None],
     reserved: int = 0,
 ) -> Iterator[Trainer]:
@@ -40,10 +41,15 @@ def train(
     # Weights that train cannot be left off the device.
     with borrowed(network, model, wanted, 0 if reserved else needed) as device, differentiable():
         recompute_to_fit(segments, free_memory(device) - headroom)
-        trainer = Trainer(network.prepare(device, seed), network.denoiser.dtype, checkpoint)
-        with closing(trainer.run(loss, steps, seed)) as run:
-            for done in run:
-                after_step(trainer, done)
-        trainer.check(weights=True)
-        yield trainer
-    trainer.checkpoint.unlink(missing_ok=True)
+        trainer = Trainer(network.prepare(device, seed), network.denoiser.dtype, files.checkpoint)
+        try:
+            go_on(trainer, files, steps)
+            with closing(trainer.run(loss, steps, seed)) as run:
+                for done in run:
+                    after_step(trainer, done)
+            trainer.check(weights=True)
+            yield trainer
+            trainer.checkpoint.unlink(missing_ok=True)
+            keep_state(trainer, files)
+        finally:
+            trainer.release()

@@ -183,7 +183,7 @@ def test_training_avoids_the_hosts_global_attention(base, monkeypatch):
 def test_prompts_read_subjects_by_name(base):
     model, clip, *_ = train(base, name="Rex (old)")
     _, both, *_ = train(base, model=model, clip=clip, name="Tom", noun="fire truck")
-    rex, tom = (saved(name).tokens["g"] for name in SUBJECTS.names())
+    tom, rex = (saved(name).tokens["g"] for name in SUBJECTS.names())
     tokens = both.tokenize("word " * 72 + "(<rex (old)>:1.2) and <SUBJECT>,<tom> <nobody>")["g"]
     learned = [(token, weight) for chunk in tokens for token, weight in chunk if torch.is_tensor(token)]
     assert torch.equal(torch.stack([token for token, _ in learned]), torch.cat([rex, tom, tom]))

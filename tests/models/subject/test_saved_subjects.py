@@ -85,10 +85,10 @@ def test_snapshots_are_shorter_trainings(base, steps_run, monkeypatch, tmp_path)
     train(base, steps=5)
     assert [name.split("-")[-1] for name in SUBJECTS.names()] == [
         "5.safetensors",
-        "2.safetensors",
         "4.safetensors",
+        "2.safetensors",
     ]
-    assert torch.equal(probe(*LoadSubject.execute(**base, subject=SUBJECTS.names()[1]).args), short)
+    assert torch.equal(probe(*LoadSubject.execute(**base, subject=SUBJECTS.names()[2]).args), short)
     steps_run.clear()
     assert torch.equal(probe(*train(base, steps=2)[:2]), short)
     assert not steps_run
