@@ -11,6 +11,7 @@ from .comfyui import PACK
 from .graph import Graph
 from .live_server import serve
 from .newer_core import NEWER_CORE
+from .workflow_notes import note
 from .workflows import WORKFLOWS
 
 MODELS_PAGE = PACK / "docs" / "models.md"
@@ -23,6 +24,7 @@ def files(definitions: dict[str, Any]) -> dict[Path, str]:
     for name, build in WORKFLOWS.items():
         build(graph := Graph(definitions | NEWER_CORE))
         needs[name] = files_of(graph.api_format())
+        graph.nodes[0].given["text"] = note(name, needs[name])
         for folder, content in (("", graph.ui_format()), ("api", graph.api_format())):
             texts[PACK / "workflows" / folder / f"{name}.json"] = json.dumps(content, indent=1) + "\n"
     return texts | {MODELS_PAGE: MODELS_PAGE.read_text("utf-8").partition(MARK)[0] + MARK + _tables(needs)}

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..models.catalog import FILES
+from .layout import Box, Group, Row, arrange
 
 WIDGETS = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
-GAP, TITLE, PADDING = 30, 30, 16
+NOTE = "MarkdownNote"
+COLOURS = {Row.STEPS: "#7db9e8", Row.ADJUSTMENTS: "#8fc79f", Row.MACHINERY: "#a8a8a8"}
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,8 @@ class Node:
     title: str
     definition: dict[str, Any]
     given: dict[str, Any]
-    position: tuple[int, int]
-    size: tuple[int, int]
+    group: Group
+    height: int
 
     def __getitem__(self, name: str) -> Output:
         return Output(self, [known.lower() for known in self.definition["output_name"]].index(name))
@@ -55,46 +57,25 @@ class Node:
 
 @dataclass
 class Graph:
-    """Nodes go down a column, columns go along a titled group, and groups go left to right."""
+    """Ids follow the order in which nodes are added, wherever they are shown."""
 
     definitions: dict[str, Any]  # a server's /object_info
     nodes: list[Node] = field(default_factory=list)
-    groups: list[tuple[str, int]] = field(default_factory=list)  # title, and its first node
-    _left: int = 0
-    _top: int = 0
-    _width: int = 0
+    machinery: str = ""  # the title of the group that `add` fills
 
-    def group(self, title: str, width: int) -> None:
-        self._left += GAP
-        self.groups.append((title, len(self.nodes)))
-        self.column(width)
+    def add(self, kind: str, title: str, /, **given: Any) -> Node:
+        """A node that an artist need not open. The page makes it taller if it must."""
+        return self.show(Group(self.machinery), kind, title, 160, **given)
 
-    def column(self, width: int) -> None:
-        self._left, self._top, self._width = self._left + self._width + GAP, 110, width
-
-    def add(self, kind: str, title: str, height: int, /, **given: Any) -> Node:
+    def show(self, group: Group, kind: str, title: str, height: int, /, **given: Any) -> Node:
         definition = (
-            {"input": {}, "output": [], "output_name": []}
-            if kind == "MarkdownNote"
-            else self.definitions[kind]
+            {"input": {}, "output": [], "output_name": []} if kind == NOTE else self.definitions[kind]
         )
-        node = Node(
-            len(self.nodes) + 1,
-            kind,
-            title,
-            definition,
-            given,
-            (self._left, self._top),
-            (self._width, height),
-        )
-        if kind != "MarkdownNote" and (unknown := given.keys() - node.fields().keys()):
+        node = Node(len(self.nodes) + 1, kind, title, definition, given, group, height)
+        if kind != NOTE and (unknown := given.keys() - node.fields().keys()):
             raise KeyError(f"{kind} has no input {unknown}")
         self.nodes.append(node)
-        self._top += height + TITLE + GAP
         return node
-
-    def note(self, text: str, height: int) -> None:
-        self.add("MarkdownNote", "Read me", height, text=text)
 
     def api_format(self) -> dict[str, Any]:
         return {
@@ -105,11 +86,12 @@ class Graph:
                 "_meta": {"title": node.title},
             }
             for node in self.nodes
-            if node.kind != "MarkdownNote"
+            if node.kind != NOTE
         }
 
     def ui_format(self) -> dict[str, Any]:
-        nodes = {node.id: _ui_node(node) for node in self.nodes}
+        boxes, frames = arrange([(node.group, node.height) for node in self.nodes])
+        nodes = {node.id: _ui_node(node, box) for node, box in zip(self.nodes, boxes, strict=True)}
         links: list[list[Any]] = []
         for node in self.nodes:
             for slot, socket in enumerate(nodes[node.id]["inputs"]):
@@ -117,19 +99,17 @@ class Graph:
                     socket["link"] = len(links) + 1
                     nodes[source.node.id]["outputs"][source.slot]["links"].append(socket["link"])
                     links.append([socket["link"], source.node.id, source.slot, node.id, slot, socket["type"]])
-        ends = [first for _, first in self.groups[1:]] + [len(self.nodes)]
-        groups = [
-            _ui_group(title, self.nodes[first:end])
-            for (title, first), end in zip(self.groups, ends, strict=True)
-        ]
+        steps = [frame for group, frame in frames.items() if group.row == Row.STEPS]
         return {
             "last_node_id": len(nodes),
             "last_link_id": len(links),
             "nodes": list(nodes.values()),
             "links": links,
-            "groups": [{"id": index, **group} for index, group in enumerate(groups, 1)],
+            "groups": _ui_groups(frames),
             "config": {},
-            "extra": {},
+            "extra": {
+                "magic_insert_steps": max(x + width for x, _, width, _ in steps)
+            },  # see web/templates.js
             "version": 0.4,
         }
 
@@ -142,8 +122,8 @@ def _default(options: dict[str, Any]) -> Any:
     return options["default"] if "default" in options else options.get("options", [""])[0]
 
 
-def _ui_node(node: Node) -> dict[str, Any]:
-    values = [node.given["text"]] if node.kind == "MarkdownNote" else []
+def _ui_node(node: Node, box: Box) -> dict[str, Any]:
+    values = [node.given["text"]] if node.kind == NOTE else []
     for name, value in node.values().items():
         options = node.fields()[name][1]
         # The frontend adds a widget of its own after these.
@@ -165,9 +145,9 @@ def _ui_node(node: Node) -> dict[str, Any]:
         "id": node.id,
         "type": node.kind,
         "title": node.title,
-        "pos": node.position,
-        "size": node.size,
-        "flags": {},
+        "pos": box[:2],
+        "size": box[2:],
+        "flags": {"collapsed": True} if node.group.row == Row.MACHINERY else {},
         "order": node.id - 1,
         "mode": 0,
         "inputs": [
@@ -187,14 +167,15 @@ def _ui_node(node: Node) -> dict[str, Any]:
     }
 
 
-def _ui_group(title: str, nodes: list[Node]) -> dict[str, Any]:
-    left, top = nodes[0].position[0] - PADDING, nodes[0].position[1] - TITLE - 50
-    right, bottom = (
-        max(node.position[axis] + node.size[axis] for node in nodes) + PADDING for axis in (0, 1)
-    )
-    return {
-        "title": title,
-        "bounding": [left, top, right - left, bottom - top],
-        "color": "#3f789e",
-        "font_size": 24,
-    }
+def _ui_groups(frames: dict[Group, Box]) -> list[dict[str, Any]]:
+    """The steps come first, and are numbered. The note's group is not a step."""
+    return [
+        {
+            "id": index + 1,
+            "title": f"{index}. {group.title}" if index and group.row == Row.STEPS else group.title,
+            "bounding": frame,
+            "color": COLOURS[group.row],
+            "font_size": 22,
+        }
+        for index, (group, frame) in enumerate(frames.items())
+    ]

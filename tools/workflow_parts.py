@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from ..models import catalog
-from .graph import Graph, Node, Output
+from .graph import NOTE, Graph, Node, Output
+from .layout import Group, Row
 
 SUBJECT, SCENE = "magic-insert-subject.png", "magic-insert-scene.jpg"
 INSERT = (
@@ -22,6 +23,23 @@ RESTYLE = (
 CANDIDATES = 3  # for Pick Best
 FEW_STEPS = {"steps": 4, "cfg": 1.0}  # klein is distilled
 
+# The steps are narrow, so that they all fit a laptop's screen.
+START = Group("Start here", Row.STEPS, 300, 0)
+PICTURES = Group("Load", Row.STEPS, 250, 1)
+SELECT = Group("Check the outline", Row.STEPS, 340, 2)
+NAME = Group("Say what it is", Row.STEPS, 310, 3)
+PLACE = Group("Drag it into place", Row.STEPS, 430, 4)
+REPAINT = Group("Repaint", Row.STEPS, 310, 5)
+RESULT = Group("Run", Row.STEPS, 440, 6)
+
+
+def adjustment(title: str, width: int = 420) -> Group:
+    return Group(title, Row.ADJUSTMENTS, width)
+
+
+FOREGROUND = adjustment("Stand it behind something")
+WORDS = adjustment("Change the prompt or the seed", 360)
+
 
 class Klein(NamedTuple):
     model: Output
@@ -29,54 +47,60 @@ class Klein(NamedTuple):
     vae: Output
 
 
-def pictures(graph: Graph, note: str, subject: Any = None, scene: Any = None) -> tuple[Node, Node]:
+def read_me(graph: Graph) -> None:
+    """The first node. Its text comes last, since it names the downloads of all the others."""
+    graph.show(START, NOTE, "Read me", 740)
+
+
+def pictures(graph: Graph, subject: Any = None, scene: Any = None) -> tuple[Node, Node]:
     """Each is a file for Load Picture, or the title and folder of a Load Pictures."""
-    graph.group("Pictures", 320)
-    graph.note(note, 300)
+    read_me(graph)
     first, second = (
-        graph.add("MagicInsertLoadPictures", given[0], 150, folder=given[1])
+        graph.show(PICTURES, "MagicInsertLoadPictures", given[0], 220, folder=given[1])
         if isinstance(given, tuple)
-        else graph.add("MagicInsertLoadPicture", title, 340, image=given)
+        else graph.show(PICTURES, "MagicInsertLoadPicture", title, 342, image=given)
         for title, given in (("Subject", subject or SUBJECT), ("Scene", scene or SCENE))
     )
     return first, second
 
 
 def prompt(graph: Graph, title: str, source: Node, text: Any) -> Output:
-    return graph.add("CLIPTextEncode", title, 140, clip=source["clip"], text=text)["conditioning"]
+    return graph.add("CLIPTextEncode", title, clip=source["clip"], text=text)["conditioning"]
 
 
 def sdxl(graph: Graph) -> Node:
-    return graph.add("CheckpointLoaderSimple", "Checkpoint", 130, ckpt_name=catalog.SDXL.name)
+    graph.machinery = "SDXL and the style"
+    return graph.add("CheckpointLoaderSimple", "Checkpoint", ckpt_name=catalog.SDXL.name)
 
 
 def klein(graph: Graph) -> Klein:
-    model = graph.add("UNETLoader", "Insertion model", 110, unet_name=catalog.KLEIN.name)
-    text = graph.add("CLIPLoader", "Its text encoder", 130, clip_name=catalog.KLEIN_TEXT.name, type="flux2")
+    graph.machinery = "FLUX.2 klein"
+    model = graph.add("UNETLoader", "Insertion model", unet_name=catalog.KLEIN.name)
+    text = graph.add("CLIPLoader", "Its text encoder", clip_name=catalog.KLEIN_TEXT.name, type="flux2")
     return Klein(
-        model["model"], text, graph.add("VAELoader", "Its VAE", 80, vae_name=catalog.KLEIN_VAE.name)["vae"]
+        model["model"], text, graph.add("VAELoader", "Its VAE", vae_name=catalog.KLEIN_VAE.name)["vae"]
     )
 
 
 def styled(graph: Graph, model: Output, scene: Output) -> Output:
-    vision = graph.add("CLIPVisionLoader", "CLIP Vision", 90, clip_name=catalog.CLIP_VISION.name)
+    vision = graph.add("CLIPVisionLoader", "CLIP Vision", clip_name=catalog.CLIP_VISION.name)
     inputs = {"clip_vision": vision["clip_vision"], "adapter": catalog.STYLE_ADAPTER.name, "style": scene}
-    return graph.add("MagicInsertStyleInject", "Style Inject", 250, model=model, **inputs)["model"]
+    return graph.add("MagicInsertStyleInject", "Style Inject", model=model, **inputs)["model"]
 
 
 def portrait(graph: Graph, subject: dict[str, Output]) -> Node:
-    return graph.add("MagicInsertSubjectPortrait", "Subject Portrait", 150, **subject)
+    graph.machinery = "Hold the outline"
+    return graph.add("MagicInsertSubjectPortrait", "Subject Portrait", **subject)
 
 
 def traced(graph: Graph, portrait: Node, prompts: dict[str, Output]) -> dict[str, Output]:
     """Canny misses a pale edge on white, so the mask's own outline is laid over its lines."""
-    inner = graph.add("Canny", "Canny", 120, image=portrait["image"], low_threshold=0.2, high_threshold=0.5)
+    inner = graph.add("Canny", "Canny", image=portrait["image"], low_threshold=0.2, high_threshold=0.5)
     lines = {"image1": inner["image"], "image2": portrait["outline"], "blend_factor": 1.0}
-    edges = graph.add("ImageBlend", "Add the outline", 130, **lines, blend_mode="screen")
-    network = graph.add("ControlNetLoader", "ControlNet", 90, control_net_name=catalog.CANNY.name)
+    edges = graph.add("ImageBlend", "Add the outline", **lines, blend_mode="screen")
+    network = graph.add("ControlNetLoader", "ControlNet", control_net_name=catalog.CANNY.name)
     inputs = {"control_net": network["control_net"], "image": edges["image"], "strength": 0.6}
-    applied = graph.add("ControlNetApplyAdvanced", "Apply ControlNet", 240, **prompts, **inputs)
-    graph.column(340)
+    applied = graph.add("ControlNetApplyAdvanced", "Apply ControlNet", **prompts, **inputs)
     return {name: applied[name] for name in prompts}
 
 
@@ -84,29 +108,31 @@ def painted(
     graph: Graph, model: Output, vae: Output, prompts: dict[str, Output], start: Output | None = None
 ) -> Output:
     """SDXL's candidates, from noise or from `start`."""
+    graph.machinery = "Paint candidates"
     if start is None:
-        latent = graph.add("EmptyLatentImage", "Canvas", 150, width=1024, height=1024, batch_size=CANDIDATES)
+        latent = graph.add("EmptyLatentImage", "Canvas", width=1024, height=1024, batch_size=CANDIDATES)
     else:
-        encoded = graph.add("VAEEncode", "Encode", 80, pixels=start, vae=vae)["latent"]
-        latent = graph.add("RepeatLatentBatch", "Candidates", 80, samples=encoded, amount=CANDIDATES)
+        encoded = graph.add("VAEEncode", "Encode", pixels=start, vae=vae)["latent"]
+        latent = graph.add("RepeatLatentBatch", "Candidates", samples=encoded, amount=CANDIDATES)
     settings = {"steps": 30, "cfg": 5.0, "sampler_name": "dpmpp_2m", "scheduler": "karras"}
     settings["denoise"] = 1.0 if start is None else 0.6
-    sampler = graph.add(
-        "KSampler", "Sampler", 480, model=model, **prompts, latent_image=latent["latent"], **settings
+    sampler = graph.show(
+        WORDS, "KSampler", "Sampler", 400, model=model, **prompts, latent_image=latent["latent"], **settings
     )
-    graph.column(340)
-    return graph.add("VAEDecode", "Decode", 80, samples=sampler["latent"], vae=vae)["image"]
+    return graph.add("VAEDecode", "Decode", samples=sampler["latent"], vae=vae)["image"]
 
 
-def selected(graph: Graph, source: Node | Output, title: str = "Select Subject") -> dict[str, Output]:
+def selected(
+    graph: Graph, source: Node | Output, title: str = "Select Subject", group: Group = SELECT
+) -> dict[str, Output]:
     """The `image` of a loader or of a model, and the `mask` of its subject."""
     inputs = {"image": source} if isinstance(source, Output) else _loaded(source)
-    return inputs | {"mask": graph.add("MagicInsertSelectSubject", title, 640, **inputs)["mask"]}
+    return inputs | {"mask": graph.show(group, "MagicInsertSelectSubject", title, 740, **inputs)["mask"]}
 
 
 def staged(graph: Graph, scene: Node) -> dict[str, Output]:
     """Deshadow Paste's `scene`, and its `occlusion`."""
-    front = graph.add("MagicInsertSelectForeground", "Select Foreground", 540, **_loaded(scene))
+    front = graph.show(FOREGROUND, "MagicInsertSelectForeground", "Select Foreground", 540, **_loaded(scene))
     return {"scene": scene["image"], "occlusion": front["mask"]}
 
 
@@ -114,24 +140,29 @@ def _loaded(loader: Node) -> dict[str, Output]:
     return {"image": Output(loader, 0), "mask": Output(loader, 1)}
 
 
+def pasted(graph: Graph, suffix: str = "", **inputs: Any) -> Node:
+    """It is a step unless another node says where the subject goes."""
+    group = adjustment("Turn or flip it") if isinstance(inputs.get("x"), Output) else PLACE
+    return graph.show(group, "MagicInsertDeshadowPaste", f"Deshadow Paste{suffix}", 740, **inputs)
+
+
 def placed(
     graph: Graph, suffix: str = "", harmony: float = 0.7, *, shadow: bool = True, **paste: Any
 ) -> Node:
-    graph.group(f"Place and light{suffix}", 520)
-    pasted = graph.add("MagicInsertDeshadowPaste", f"Deshadow Paste{suffix}", 780, **paste)
-    graph.column(400)
-    last = graph.add(
-        "MagicInsertHarmonize", f"Harmonize{suffix}", 190, composite=pasted["composite"], strength=harmony
+    inputs = {"composite": pasted(graph, suffix, **paste)["composite"], "strength": harmony}
+    group = adjustment("Match the colours", 300)
+    last = graph.show(group, "MagicInsertHarmonize", f"Harmonize{suffix}", 190, **inputs)
+    if not shadow:
+        return last
+    group = adjustment(f"Move the shadow{suffix}", 520)
+    return graph.show(
+        group, "MagicInsertCastShadow", f"Cast Shadow{suffix}", 820, composite=last["composite"]
     )
-    if shadow:
-        last = graph.add("MagicInsertCastShadow", f"Cast Shadow{suffix}", 820, composite=last["composite"])
-    return last
 
 
 def inserted(graph: Graph, last: Node, **inputs: Any) -> Node:
     """With klein, unless `inputs` brings another model."""
     if "model" not in inputs:
-        graph.group("Shadow and reflection", 360)
         model, text, vae = klein(graph)
         inputs = {
             "model": model,
@@ -139,17 +170,21 @@ def inserted(graph: Graph, last: Node, **inputs: Any) -> Node:
             "positive": prompt(graph, "Shadow prompt", text, INSERT),
             **FEW_STEPS,
         }
-    graph.column(360)
-    return graph.add(
-        "MagicInsertBootstrappedInsert", "Bootstrapped Insert", 600, composite=last["composite"], **inputs
+    return graph.show(
+        adjustment("Try another shadow", 360),
+        "MagicInsertBootstrappedInsert",
+        "Bootstrapped Insert",
+        520,
+        composite=last["composite"],
+        **inputs,
     )
 
 
 def save(graph: Graph, last: Node) -> None:
-    graph.group("Save", 520)
+    graph.machinery = "Layers"
     layered = "composite" in last.definition["output_name"]
     # Bypassing a node passes its composite on, but not its image.
-    flat = graph.add("MagicInsertFlatten", "Flatten", 40, composite=last["composite"]) if layered else last
-    graph.add("MagicInsertSavePicture", "Picture", 560, images=flat["image"])
+    flat = graph.add("MagicInsertFlatten", "Flatten", composite=last["composite"]) if layered else last
+    graph.show(RESULT, "MagicInsertSavePicture", "Picture", 534, images=flat["image"])
     if layered:
-        graph.add("MagicInsertSaveLayers", "Save Layers", 130, composite=last["composite"])
+        graph.show(RESULT, "MagicInsertSaveLayers", "Save Layers", 150, composite=last["composite"])

@@ -1,5 +1,6 @@
 import os
 import shutil
+import uuid
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -21,3 +22,17 @@ def session(request, frontend, chromium):
     editor = open_editor(chromium, frontend, request.param)
     yield editor
     editor.page.close()
+
+
+@pytest.fixture
+def editor(session, request):
+    """`instant` on the test file's `FILES`, with no effects to change their colours."""
+    session.open("instant", **request.module.FILES)
+    session.set("Harmonize", strength=0)
+    session.set("Cast Shadow", strength=0)
+    session.set("Picture", filename_prefix=uuid.uuid4().hex)  # so that it is saved, and not cached
+    session.stage()
+    yield session
+    session.page.unroute("**/api/prompt")
+    session.page.unroute("**/api/upload/image")
+    assert session.our_errors == []

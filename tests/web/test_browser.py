@@ -4,20 +4,24 @@ import io
 import itertools
 import json
 import os
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 from browser import SCREENSHOTS, frontend_options
-from magic_insert.commands.workflows import api_workflow, inputs_of
+from magic_insert.commands.workflows import api_workflow, downloads, inputs_of, titled
 from magic_insert.compositing.images import to_pil
+from magic_insert.models.catalog import size_text
 from magic_insert.tools.live_server import serve
 from magic_insert.tools.newer_core import NEWER_CORE
 from magic_insert.tools.workflows import WORKFLOWS
 from pictures import figure, flattened
 
 WIDTH, HEIGHT = 900, 600
+MAIN = ["instant", "restyle", "magic-insert"]
 FILES = {"Subject": "figure.png", "Scene": "green.png"}
 
 
@@ -27,15 +31,6 @@ def frontend(request, chromium, tmp_path_factory):
         to_pil(flattened(figure(400))).save(server.base / "input" / FILES["Subject"])
         Image.new("RGB", (WIDTH, HEIGHT), "#00c000").save(server.base / "input" / FILES["Scene"])
         yield server
-
-
-@pytest.fixture
-def editor(session):
-    session.open("instant", **FILES)
-    session.set("Harmonize", strength=0)
-    session.set("Cast Shadow", strength=0)
-    yield session
-    assert session.our_errors == []
 
 
 def feet_and_height(path):
@@ -52,12 +47,36 @@ def assert_lands_at(editor, x, y):
     assert feet_and_height(editor.run())[:2] == pytest.approx((x * WIDTH, y * HEIGHT), abs=2)
 
 
-@pytest.mark.parametrize("name", ["instant", "magic-insert", "magic-insert-repose"])
-def test_a_template_opens_from_the_browser(name, session):
-    page = session.page
+def boxes_of(session):
+    """Each node's left, top, width and height in the graph, with its title bar."""
+    return session.js("""app.canvas.draw(true, true);
+        return Object.fromEntries(app.rootGraph.nodes.map((n) => [n.title, [...n.boundingRect]]))""")
+
+
+def note_of(session):
+    return session.page.locator(
+        ":is(.tiptap, .comfy-markdown-content):has(code.language-magic-insert):visible"
+    )
+
+
+def browse(session):
     session.js("await app.extensionManager.command.execute('Comfy.BrowseTemplates')")
-    page.get_by_role("dialog").get_by_text("magic-insert", exact=True).first.click()
-    page.get_by_test_id(f"template-workflow-{name}").click()
+    session.page.get_by_role("dialog").get_by_text("magic-insert", exact=True).first.click()
+    return session.page.get_by_test_id(re.compile("^template-workflow-"))
+
+
+def test_the_three_main_templates_are_the_first_cards(session):
+    cards = browse(session)
+    expect(cards).to_have_count(len(WORKFLOWS))
+    places = cards.evaluate_all("(all) => all.map((it) => [it.offsetTop, it.offsetLeft, it.dataset.testid])")
+    session.page.keyboard.press("Escape")
+    assert [name for *_, name in sorted(places)[:3]] == [f"template-workflow-{name}" for name in MAIN]
+
+
+@pytest.mark.parametrize("name", MAIN)
+def test_a_template_opens_from_the_browser_on_its_steps(name, session):
+    page = session.page
+    browse(session).and_(page.get_by_test_id(f"template-workflow-{name}")).click()
     page.wait_for_timeout(1200)
     if (skip_downloads := page.get_by_role("button", name="Just open")).is_visible():
         skip_downloads.click()
@@ -66,8 +85,26 @@ def test_a_template_opens_from_the_browser(name, session):
     )
     page.wait_for_timeout(800)
     page.keyboard.press("Escape")
-    session.look_at("Deshadow Paste")
+    zoom, (left, top) = session.js("return [app.canvas.ds.scale, [...app.canvas.ds.offset]]")
+    boxes = boxes_of(session)
+    for title in (
+        "Read me",
+        "Subject",
+        "Scene",
+        "Select Subject",
+        "Deshadow Paste",
+        "Picture",
+        "Save Layers",
+    ):
+        x, y, width, height = boxes[title]
+        assert 0 < (left + x) * zoom < (left + x + width) * zoom < page.viewport_size["width"], title
+        assert 0 < (top + y) * zoom < (top + y + height) * zoom < page.viewport_size["height"], title
+    assert note_of(session).evaluate("(it) => parseFloat(getComputedStyle(it).fontSize)") * zoom > 10.5
     session.stage()  # with the original subject, where the real one is still to be painted
+
+    session.look_at("Picture", 0.9)
+    session.js("await app.loadGraphData((await app.graphToPrompt()).workflow)")
+    page.wait_for_function("app.canvas.ds.scale === 0.9")  # a saved copy keeps the artist's own view
     assert session.our_errors == []
 
 
@@ -89,13 +126,13 @@ def test_workflows_open_whole(name, session):
         if node["class_type"] not in lacking:
             assert {field: found[key]["inputs"].get(field) for field in node["inputs"]} == node["inputs"]
             assert "stage" not in found[key]["inputs"]
-    boxes = session.js(
-        "return app.rootGraph.nodes.map((n) => [n.title, n.pos[0], n.pos[1] - 30, n.size[0], n.size[1] + 30])"
-    )
-    for (a, ax, ay, aw, ah), (b, bx, by, bw, bh) in itertools.combinations(boxes, 2):
+    note = note_of(session)
+    assert note.evaluate("(it) => it.scrollHeight <= it.clientHeight")
+    expect(note).to_contain_text(size_text(sum(file.gigabytes for file in downloads()[name])))
+    assert ("PSD" in note.inner_text()) == bool(titled(found, "Save Layers"))
+    for (a, (ax, ay, aw, ah)), (b, (bx, by, bw, bh)) in itertools.combinations(boxes_of(session).items(), 2):
         assert ax + aw <= bx or bx + bw <= ax or ay + ah <= by or by + bh <= ay, (a, b)
     if os.environ.get("SCREENSHOTS"):
-        session.js("await app.extensionManager.command.execute('Comfy.Canvas.FitView')")
         session.page.wait_for_timeout(1500)
         session.page.screenshot(path=SCREENSHOTS / f"{session.name}-{name}.png")
     assert session.our_errors == []

@@ -3,7 +3,6 @@
 import datetime
 import io
 import re
-import uuid
 
 import numpy as np
 import pytest
@@ -31,19 +30,6 @@ def frontend(server):
     depth[100:320, 270:330] = depth[320, 0]  # a post that stands at y = 0.8
     Image.fromarray(depth.astype(np.uint8)).save(folder / "depth.png")
     return server
-
-
-@pytest.fixture
-def editor(session):
-    session.open("instant", **FILES)
-    session.set("Harmonize", strength=0)
-    session.set("Cast Shadow", strength=0)
-    session.set("Picture", filename_prefix=uuid.uuid4().hex)
-    session.stage()
-    yield session
-    session.page.unroute("**/api/prompt")
-    session.page.unroute("**/api/upload/image")
-    assert session.our_errors == []
 
 
 def shows(editor, title, x, y, colour):
