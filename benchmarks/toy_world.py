@@ -11,6 +11,7 @@ from ..compositing.composite import Composite
 from ..compositing.cutout import cut_out
 from ..compositing.filters import blur, quantize, ramp, resize
 from ..compositing.geometry import Extent, Placement
+from ..compositing.layer import Layer
 from ..compositing.paste import paste
 from ..tools import seeded
 
@@ -64,7 +65,7 @@ def render(look: str, seed: int) -> Scene:
         cover = blur(ramp(distance, 1.0, 0.8), draw.uniform(0.5, 2))
         tint = draw.uniform(0.5, 0.8) + torch.tensor([draw.uniform(-0.05, 0.05) for _ in range(3)])
     shadow = 1 + (tint[:, None, None] - 1) * cover
-    return Scene(composite, composite.with_effects(extent.bounds, shadow).render())
+    return Scene(composite, composite.with_effects(Layer(extent.bounds, shadow, 1)).render())
 
 
 class Pixels:

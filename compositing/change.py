@@ -8,12 +8,13 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from .composite import Composite, Layer
+from .composite import Composite
 from .crop import Crop
 from .cutout.regions import Regions
 from .drift import drifted
 from .filters import blur, dilate, erode, luma, ramp, resize, sample, spread
 from .geometry import Bounds, Extent
+from .layer import Layer
 
 # Values are in sRGB, from 0 to 1.
 GAIN_BLURS = 700  # sigmas across the picture: it hides the fine detail that a VAE does not reproduce

@@ -9,9 +9,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .composite import NO_LIGHT, Composite, Layer
+from .composite import Composite
 from .filters import premultiply, quantize
 from .geometry import Bounds
+from .layer import NO_LIGHT, Layer, canvas
 from .merged import difference
 
 
@@ -49,7 +50,7 @@ def groups(composite: Composite) -> Iterator[Group]:
         area = each.shadow.bounds | each.light.bounds
         ground, cover = _backdrop(composite.scene, subjects[:index], area)
         effects = _effects(each, ground, area)
-        if cover.any():
+        if index and cover.any():
             effects = _beneath(cover, ground, area, effects)
         yield Group(name, _used(effects), _used(_figure(each)))
 
@@ -65,20 +66,26 @@ def _figure(subject: Composite) -> list[Sheet]:
         if front.empty
         else torch.cat([1 - quantize(front.over(band)) for band in subject.extent.bounds.bands()], 1)
     )
-    darker, lighter = difference(
-        whole.pixels[:3], torch.where(whole.pixels[3:] > 0, subject.lit_colours(), whole.pixels[:3])
-    )
+    lit = subject.lit_subject()
+
+    def shading(blank: Literal[0, 1]) -> Layer:
+        def draw(band: Bounds) -> Tensor:
+            colours, alpha = whole.part(band).split(3)
+            return difference(colours, colours.lerp(lit.part(band)[:3], alpha.sign()))[1 - blank]
+
+        return Layer.drawn(whole.bounds, 3, blank, draw)
+
     return [
         Sheet("Ungraded", "normal", subject.ungraded or NO_LIGHT, visible=False, mask=mask),
         Sheet("Subject", "normal", whole, mask=mask),
-        Sheet("Shading", "multiply", Layer.of(whole.bounds, darker, 1), clipped=True),
-        Sheet("Highlights", "screen", Layer.of(whole.bounds, lighter, 0), clipped=True),
+        Sheet("Shading", "multiply", shading(1), clipped=True),
+        Sheet("Highlights", "screen", shading(0), clipped=True),
     ]
 
 
 def _backdrop(scene: Tensor, farther: list[Composite], bounds: Bounds) -> tuple[Tensor, Tensor]:
     """The scene with the effects of farther subjects, and those subjects as premultiplied RGBA."""
-    ground, cover = bounds.crop(scene), torch.zeros(4, bounds.height, bounds.width)
+    ground, cover = bounds.crop(scene), canvas(4, bounds.height, bounds.width)
     for each in farther:
         ground = _screened(ground * each.shadow.over(bounds), each.light.over(bounds))
         pixels = each.visible_subject.over(bounds)
@@ -91,29 +98,32 @@ def _screened(ground: Tensor, light: Tensor) -> Tensor:
 
 
 def _effects(subject: Composite, ground: Tensor, bounds: Bounds) -> list[Sheet]:
-    whole, light = subject.shadow.over(bounds), subject.light.over(bounds)
-    mirror = torch.maximum(subject.mirror.over(bounds), whole)
-    shadow = _without(whole, mirror)
-    contact = quantize(torch.maximum(subject.contact.over(bounds), shadow))
-    cast = quantize(_without(shadow, contact))
+    def shadow(band: Bounds) -> Tensor:
+        whole = subject.shadow.part(band)
+        return whole if subject.mirror.bounds.empty else _without(whole, mirror(band))
+
+    def mirror(band: Bounds) -> Tensor:
+        return torch.maximum(subject.mirror.part(band), subject.shadow.part(band))
+
+    contact = Layer.drawn(bounds, 3, 1, lambda band: torch.maximum(subject.contact.part(band), shadow(band)))
+    cast = Layer.drawn(bounds, 3, 1, lambda band: _without(shadow(band), contact.part(band)))
     shadows = [
-        Sheet(
-            "Shadow" if subject.contact.bounds.empty else "Cast shadow", "multiply", Layer.of(bounds, cast, 1)
-        ),
-        Sheet("Contact shadow", "multiply", Layer.of(bounds, contact, 1)),
+        Sheet("Shadow" if subject.contact.bounds.empty else "Cast shadow", "multiply", cast),
+        Sheet("Contact shadow", "multiply", contact),
     ]
     if subject.mirror.bounds.empty:
         return [*shadows, Sheet("Light", "screen", subject.light)]
+    whole, light = subject.shadow.over(bounds), subject.light.over(bounds)
     # Its multiply and its screen become one normal layer, which can be faded or painted on as a whole.
     # The colour is solved for, so that it also takes up the rounding of the layers beneath.
-    alpha = quantize(1 - (mirror * (1 - light)).amin(0, keepdim=True))
-    before, after = ground * cast * contact, _screened(ground * whole, light)
+    alpha = quantize(1 - (mirror(bounds) * (1 - light)).amin(0, keepdim=True))
+    before, after = ground * cast.over(bounds) * contact.over(bounds), _screened(ground * whole, light)
     colour = torch.where(alpha > 0, before + (after - before) / alpha, 0)
     return [*shadows, Sheet("Reflection", "normal", Layer.of(bounds, torch.cat([colour, alpha]), 0))]
 
 
 def _without(product: Tensor, factor: Tensor) -> Tensor:
-    return torch.where(factor > 0, product / factor, 1).clamp_(max=1)
+    return (product / factor).nan_to_num_(1).clamp_(max=1)
 
 
 def _beneath(cover: Tensor, ground: Tensor, bounds: Bounds, effects: list[Sheet]) -> list[Sheet]:

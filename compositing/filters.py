@@ -37,8 +37,26 @@ def stretched(picture: Tensor, extent: Extent, bounds: Bounds) -> Tensor:
     """One box of the picture as it would be at `extent`, without resizing the rest."""
     if Extent.of(picture) == extent:
         return bounds.crop(picture)
+    if bounds.empty:
+        return picture.new_zeros(len(picture), bounds.height, bounds.width)
     (x, y), (width, height) = bounds.centres(), Extent.of(picture)
-    return sample(picture, x * (width / extent.width), y * (height / extent.height), outside="border")
+    return resample(picture, x * (width / extent.width), y * (height / extent.height))
+
+
+def resample(picture: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """`sample` for a row of x and a rising column of y, with the border repeated. It is far quicker."""
+    first = min(max(math.floor(y[0] - 0.5), 0), picture.shape[1] - 1)
+    picture = picture[:, first : max(math.floor(y[-1] + 1.5), first + 1)]
+    lines = picture.flatten(0, 1)  # picking columns is twenty times slower in three dimensions
+    return _between(_between(lines, x[0]).unflatten(0, picture.shape[:2]), y - first)
+
+
+def _between(values: Tensor, at: Tensor) -> Tensor:
+    """Linear interpolation along the second axis."""
+    last = values.shape[1] - 1
+    at = (at - 0.5).clamp_(0, last).to(values.device)
+    low = at.flatten().long()
+    return values.index_select(1, low).lerp_(values.index_select(1, (low + 1).clamp_(max=last)), at.frac())
 
 
 def blur(picture: Tensor, sigma: float, sigma_y: float | None = None) -> Tensor:
@@ -61,8 +79,9 @@ def _blur_along(picture: Tensor, axis: int, sigma: float) -> Tensor:
     taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2)
     padded = F.pad(picture, (radius, radius, 0, 0) if axis == -1 else (0, 0, radius, radius), "replicate")
     # Shifted sums beat a depthwise convolution on the CPU at these few taps and channels.
-    result = torch.zeros(picture.shape)
-    for offset, weight in enumerate((taps / taps.sum()).tolist()):
+    first, *weights = (taps / taps.sum()).tolist()
+    result = padded.narrow(axis, 0, picture.shape[axis]) * first
+    for offset, weight in enumerate(weights, 1):
         result.add_(padded.narrow(axis, offset, picture.shape[axis]), alpha=weight)
     return result
 
@@ -121,7 +140,8 @@ def premultiply(rgba: Tensor) -> Tensor:
 def unpremultiply(rgba: Tensor) -> Tensor:
     """Straight alpha again, clamped. What rounds to transparent is black."""
     alpha = rgba[3:]
-    return torch.cat([rgba[:3] / alpha.clamp(min=1e-3) * (alpha > 0.5 / 255), alpha]).clamp_(0, 1)
+    gain = F.threshold(alpha, 0.5 / 255, math.inf).reciprocal_()
+    return torch.cat([rgba[:3] * gain, alpha]).clamp_(0, 1)
 
 
 def on_white(picture: Tensor, alpha: Tensor) -> Tensor:

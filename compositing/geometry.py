@@ -117,9 +117,9 @@ class Bounds(NamedTuple):
     def scaled(self, factor: float) -> Bounds:
         return Bounds.enclosing(*(edge * factor for edge in self))
 
-    def bands(self) -> list[Bounds]:
+    def bands(self, pixels: int = BAND_PIXELS) -> list[Bounds]:
         """Strips that fill the box. Work on one stays in the cache, which is far quicker."""
-        rows = max(1, BAND_PIXELS // max(self.width, 1))
+        rows = max(1, pixels // max(self.width, 1))
         tops = () if self.empty else range(self.top, self.bottom, rows)
         return [Bounds(self.left, top, self.right, min(top + rows, self.bottom)) for top in tops]
 

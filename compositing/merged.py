@@ -5,8 +5,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from .composite import NO_LIGHT, NO_SHADOW, Composite, Layer, around
+from .composite import Composite
 from .filters import premultiply, unpremultiply
+from .layer import NO_LIGHT, NO_SHADOW, Layer, around
 
 
 def merged_subject(composite: Composite) -> Layer:
@@ -54,5 +55,5 @@ def unshaded(composite: Composite) -> Composite:
 
 def difference(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
     """What to multiply `before` by, and to screen it with, to get `after`."""
-    darker = torch.where(after < before, after / before, 1)
-    return darker, torch.where(after > before, (after - before) / (1 - before), 0)
+    darker = (after / before).nan_to_num_(1).clamp_(max=1)
+    return darker, ((after - before) / (1 - before)).nan_to_num_(0).clamp_(min=0)

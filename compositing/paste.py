@@ -1,12 +1,17 @@
 """Putting a cut-out into a scene."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
 from torch import Tensor
 
 from ..common.errors import MismatchError, OutsideSceneError
-from .composite import Composite, Layer, around
+from .composite import Composite
 from .cutout import Cutout
 from .filters import premultiply, resize, sample, unpremultiply
 from .geometry import Bounds, Extent, Placement
+from .layer import Layer, around
 from .occlusion import Foreground
 from .pixel_art import is_pixel_art
 
@@ -26,22 +31,28 @@ def paste(
 
     `pixel_art` enlarges it without smoothing. None tells from the cut-out.
     """
-    pixel_art = is_pixel_art(cutout.rgba) if pixel_art is None else pixel_art
-    extent = Extent.of(scene)
-    figure = placement.bounds(Extent.of(cutout.rgba), extent)
+    if pixel_art is None:
+        pixel_art = cutout.remembered("pixel art", None, lambda: is_pixel_art(cutout.rgba))
+    extent, shape = Extent.of(scene), Extent.of(cutout.rgba)
+    figure, frame = placement.bounds(shape, extent), placement.frame(shape, extent)
     bounds = figure & extent.bounds
-    pixels = (
-        None if bounds.empty else warp(premultiply(cutout.rgba), placement, extent, bounds, crisp=pixel_art)
-    )
-    if pixels is None or pixels[3].max() < 0.5 / 255:
+
+    def drawn() -> Layer:
+        draw = warper(premultiply(cutout.rgba), placement, extent, crisp=pixel_art)
+        # Bicubic overshoots, which would rim glass or smoke.
+        most = torch.tensor([1, 1, 1, cutout.rgba[3].max()])[:, None, None]
+        layer = Layer.drawn(bounds, 4, 0, lambda band: unpremultiply(draw(band)).clamp_(max=most))
+        return replace(layer, bounds=layer.bounds.inside(frame))
+
+    look = frame.extent, bounds.inside(frame), placement.rotation, placement.flip, pixel_art
+    subject = cutout.remembered("placed", look, drawn)
+    if subject.bounds.empty:
         raise OutsideSceneError(
             f"The subject is wholly outside the scene at x={placement.x:g}, y={placement.y:g}. "
             "`x` and `y` place its feet, as fractions of the scene from 0 to 1."
         )
-    rgba = unpremultiply(pixels)
-    rgba[3].clamp_(max=float(cutout.rgba[3].max()))  # bicubic overshoots, which would rim glass or smoke
+    subject = replace(subject, bounds=subject.bounds.moved(frame.left, frame.top))
     foreground = Foreground.of(extent, figure, occlusion, depth)
-    subject = Layer.of(bounds, rgba, 0)
     return Composite(scene[:3], cutout, placement, foreground, subject, ungraded=subject, pixel_art=pixel_art)
 
 
@@ -60,17 +71,16 @@ def check_scene(earlier: Composite, scene: Tensor) -> None:
     )
 
 
-def warp(
+def warper(
     pixels: Tensor,
     placement: Placement,
     scene: Extent,
-    bounds: Bounds,
     zoom: float = 1,
     shape: Extent | None = None,
     *,
     crisp: bool = False,
-) -> Tensor:
-    """Premultiplied cut-out pixels as they fall in `bounds` of the scene, once all is scaled by `zoom`.
+) -> Callable[[Bounds], Tensor]:
+    """Gives premultiplied cut-out pixels as they fall in any box of the scene, once all is scaled by `zoom`.
 
     `shape` is the cut-out's size, if `pixels` is a smaller copy of it. `crisp` enlarges each pixel
     to a square.
@@ -82,11 +92,13 @@ def warp(
     if placement.flip:
         pixels = pixels.flip(-1)
     if placement.rotation == 0 and zoom == 1 and Extent.of(pixels) == frame.extent:
-        return Layer(frame, pixels, 0).over(bounds).contiguous()
-    x, y = bounds.centres()
-    x, y = placement.turn(x / zoom, y / zoom, frame, back=True)
-    x, y = (
-        (x - frame.left) * (pixels.shape[2] / frame.width),
-        (y - frame.top) * (pixels.shape[1] / frame.height),
-    )
-    return sample(pixels, x, y, "nearest" if crisp and enlarged else "bicubic")
+        return lambda bounds: Layer(frame, pixels, 0).over(bounds)
+
+    def warp(bounds: Bounds) -> Tensor:
+        x, y = bounds.centres()
+        x, y = placement.turn(x / zoom, y / zoom, frame, back=True)
+        x = (x - frame.left) * (pixels.shape[2] / frame.width)
+        y = (y - frame.top) * (pixels.shape[1] / frame.height)
+        return sample(pixels, x, y, "nearest" if crisp and enlarged else "bicubic")
+
+    return warp

@@ -8,9 +8,10 @@ from PIL import Image, ImageCms
 
 from ..common.errors import LimitError
 from ..common.files import atomic
-from .composite import Composite, Layer
+from .composite import Composite
 from .document import Sheet, groups
 from .images import to_pil
+from .layer import Layer
 
 MAX_SIDE = 30_000  # the format's own limit
 MAX_NAME = 100  # characters, within the format's 255

@@ -5,9 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import folder_paths
+from comfy import model_management
 from comfy_api.latest import ComfyExtension, io
 
 from ..common.files import atomic
+from ..compositing.device import draw_on
 from ..models.catalog import SCORE_FOLDER, SELECTION_FOLDER
 from ..models.host import folders
 from . import download_routes, routes, select_route
@@ -72,6 +74,8 @@ class MagicInsert(ComfyExtension):
         folders.register("ipadapter")
         folders.register(SCORE_FOLDER)
         folders.register(SELECTION_FOLDER)
+        if (device := model_management.get_torch_device()).type == "cuda":  # others lack some filters
+            draw_on(device)
         routes.register()
         select_route.register()
         download_routes.register()

@@ -1,10 +1,9 @@
 """ComfyUI's IMAGE and MASK batches to and from single (channels, height, width) pictures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
@@ -13,6 +12,8 @@ from ..common.errors import LimitError, MagicInsertError, MismatchError
 from ..compositing.composite import Composite
 from ..compositing.filters import quantize
 from ..compositing.geometry import Extent
+from ..compositing.layer import Layer, batch_over, canvas
+from .deferred import Deferred
 
 MAX_PIXELS = 100_000_000
 MAX_BATCH = 64
@@ -113,11 +114,24 @@ def is_selection(masks: Tensor | list[Tensor] | None) -> bool:
     return all(batch is not None and batch in _SELECTIONS for batch in batches)
 
 
-def rendered(composites: Sequence[Composite]) -> Tensor:
-    if len(composites) == 1:
-        return image_batch([composites[0].picture])
-    width, height = composites[0].extent
-    images = torch.from_numpy(np.empty((len(composites), height, width, 3), "float32"))
-    for image, composite in zip(images, composites, strict=True):  # one at a time, or the batch is held twice
-        image.copy_(composite.render().movedim(0, -1))
+def flattened(composites: Sequence[Composite]) -> Tensor:
+    images = canvas(len(composites), *composites[0].extent[::-1], 3)
+    for image, composite in zip(images.movedim(-1, 1), composites, strict=True):
+        composite.render(out=image)
     return images
+
+
+def rendered(composites: Sequence[Composite]) -> Tensor:
+    """`flattened`, once it is used."""
+    return Deferred((len(composites), *composites[0].extent[::-1], 3), lambda: flattened(composites))
+
+
+def layer_output(
+    composites: Sequence[Composite], layer: Callable[[Composite], Layer], channels: int = 0
+) -> Tensor:
+    """An IMAGE of one layer of each composite, or with no `channels` a MASK, once it is used."""
+    extent = composites[0].extent
+    shape = (len(composites), extent.height, extent.width, *[channels] * bool(channels))
+    return Deferred(
+        shape, lambda: batch_over([layer(each) for each in composites], extent.bounds).view(shape)
+    )

@@ -28,7 +28,7 @@ from .base import (
 )
 from .batches import masks, paired, rendered
 from .light_canvas import sketch
-from .previews import for_canvas, preview
+from .previews import composite_preview, for_canvas
 
 
 class Harmonize(Node):
@@ -180,9 +180,8 @@ class CastShadow(Node):
                 "auto": asdict(sun if light == "auto" else estimate.light()),
                 "reading": reading,
             }
-        images = rendered(results)
-        shown["scene"] = preview(images[0].movedim(-1, 0))
-        return io.NodeOutput(images, tuple(results), ui=for_canvas(shown))
+        shown["scene"] = composite_preview(results[0])
+        return io.NodeOutput(rendered(results), tuple(results), ui=for_canvas(shown))
 
 
 def _colour(name: str) -> tuple[float, ...] | None:

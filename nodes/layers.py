@@ -3,11 +3,12 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..compositing.composite import Composite, Layer, batch_over
+from ..compositing.composite import Composite
 from ..compositing.document import names
+from ..compositing.layer import Layer
 from ..compositing.merged import merged_effects, merged_shading, merged_subject, unshaded
 from .base import Menu, Node, composite_input, number, picture_outputs, schema
-from .batches import image_batch, mask_batch, rendered
+from .batches import flattened, image_batch, layer_output, rendered
 
 
 class Flatten(Node):
@@ -24,7 +25,7 @@ class Flatten(Node):
 
     @classmethod
     def run(cls, composite: tuple[Composite, ...]) -> io.NodeOutput:
-        return io.NodeOutput(rendered(composite))
+        return io.NodeOutput(flattened(composite))
 
 
 class SplitLayers(Node):
@@ -78,16 +79,17 @@ class SplitLayers(Node):
             )
 
         results = tuple(each.for_each(scaled) for each in composite)
-        frame = results[0].extent.bounds
         return io.NodeOutput(
-            batch_over([merged_subject(each) for each in results], frame),
-            *(batch_over(layers, frame) for layers in zip(*map(merged_effects, results), strict=True)),
-            mask_batch([each.effect_mask() for each in results]),
+            layer_output(results, merged_subject, 4),
+            layer_output(results, lambda each: merged_effects(each)[0], 3),
+            layer_output(results, lambda each: merged_effects(each)[1], 3),
+            layer_output(results, Composite.effect_strength),
             rendered(results),
             results,
             _document(results[0]),
-            batch_over([merged_subject(unshaded(each)) for each in results], frame),
-            *(batch_over(layers, frame) for layers in zip(*map(merged_shading, results), strict=True)),
+            layer_output(results, lambda each: merged_subject(unshaded(each)), 4),
+            layer_output(results, lambda each: merged_shading(each)[0], 3),
+            layer_output(results, lambda each: merged_shading(each)[1], 3),
         )
 
 

@@ -8,9 +8,10 @@ import torch
 from ..compositing.composite import Composite
 from ..compositing.geometry import Extent
 from ..compositing.shadow.solid import Solid
-from .previews import preview
+from .previews import composite_preview, input_preview, preview
 
 RODS = 56  # along the subject's longer side
+SUBJECT_SIDE = 280  # it is seen only while the light is dragged
 
 
 def sketch(composite: Composite, solid: Solid) -> dict[str, Any]:
@@ -34,5 +35,9 @@ def sketch(composite: Composite, solid: Solid) -> dict[str, Any]:
         "corner": subject.bounds[:2],
     }
     others = composite.others
-    bare = replace(others[-1], others=others[:-1]).render() if others else composite.scene
-    return {"bare": preview(bare), "subject": preview(subject.pixels), "shape": shape}
+    bare = (
+        composite_preview(replace(others[-1], others=others[:-1]))
+        if others
+        else input_preview(composite.scene)
+    )
+    return {"bare": bare, "subject": preview(subject.pixels, SUBJECT_SIDE), "shape": shape}

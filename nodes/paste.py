@@ -26,7 +26,7 @@ from .base import (
     text,
     with_preview,
 )
-from .batches import check_size, is_selection, mask_batch, masks, paired, pictures, rendered
+from .batches import check_size, is_selection, layer_output, masks, paired, pictures, rendered
 from .paste_canvas import placement_view
 from .previews import for_canvas
 
@@ -137,7 +137,7 @@ class DeshadowPaste(Node):
         composites = tuple(placed(*job) for job in jobs)
         return io.NodeOutput(
             rendered(composites),
-            mask_batch([each.mask() for each in composites]),
+            layer_output(composites, Composite.visible_alpha),
             composites,
             ui=for_canvas(placement_view(composites[0]) | {"values": asdict(placement)}),
         )

@@ -8,16 +8,16 @@ from torch import Tensor
 from ..compositing.composite import Composite
 from ..compositing.depth import EDGE, SMALL, Depth
 from ..compositing.filters import thumbnail
-from .previews import cutout_preview, mask_preview, preview
+from .previews import cutout_preview, input_preview, mask_preview
 
 
 def placement_view(composite: Composite) -> dict[str, Any]:
     """For `web/stack.js`."""
     painted, depth = composite.foreground.painted, composite.foreground.depth
     return {
-        "scene": preview(composite.scene),
-        "subject": cutout_preview(composite.cutout.rgba),
-        "occlusion": None if painted is None else mask_preview(painted),
+        "scene": input_preview(composite.scene),
+        "subject": input_preview(composite.cutout.rgba, cutout_preview),
+        "occlusion": None if painted is None else input_preview(painted, mask_preview),
         "depth": depth and mask_preview(_hiding_rows(depth)),
     }
 

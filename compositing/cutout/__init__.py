@@ -1,6 +1,8 @@
 """From a picture of a subject, with or without a mask, to a clean cut-out."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,11 +16,23 @@ from .parts import subject_box
 from .plain import off_backdrop
 from .rough import tightened
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Cutout:
     rgba: Tensor  # straight alpha, cropped tightly
     bounds: Bounds  # where it was in its picture
+    _last: dict[str, tuple[Hashable, Any]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def remembered(self, name: str, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives. The last of each name is kept, since moving the subject seldom changes `key`."""
+        last = self._last.get(name)
+        if last is None or last[0] != key:
+            last = self._last[name] = key, make()
+        return last[1]
 
 
 def cut_out(picture: Tensor, mask: Tensor | None = None, marks: Polarity = "auto") -> Cutout:

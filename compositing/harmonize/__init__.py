@@ -6,10 +6,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..composite import Composite, Layer
-from ..filters import blur, luma, premultiply, ramp, resize, sample, thumbnail, unpremultiply
+from ..composite import Composite
+from ..device import for_drawing
+from ..filters import blur, luma, premultiply, ramp, resample, sample, thumbnail, unpremultiply
 from ..geometry import Bounds, Extent
-from .finish import match_finish
+from ..layer import Layer
+from .finish import Finish
 from .illumination import BLACK, Illumination, chroma
 from .palette import Swatches, repaint
 
@@ -47,24 +49,34 @@ def harmonize(
         return composite
     amount = min(1.0, strength / DEFAULT_STRENGTH)
     bounds = composite.whole_subject.bounds.padded(3) & composite.extent.bounds  # room for a softer outline
-    rgba = composite.whole_subject.over(bounds).contiguous()
+    subject = composite.whole_subject
     scene = thumbnail(composite.scene, SCENE_SMALL)
     own, theirs = light or read_light(composite)
 
-    tint = _tint(own, theirs)[:, None, None] + _spill(composite, bounds, rgba[3:], scene) * theirs.evidence
+    tint = _tint(own, theirs)[:, None, None] + _spill(subject, scene, composite.extent) * theirs.evidence
     gain = _exposure(own, theirs) ** (exposure * amount) * _as_gain(tint * (colour * amount), own.cast)
     haze = _haze(own, theirs) * exposure * amount
     veil = haze * (theirs.cast[:, None, None] * (colour * amount)).exp()
-    lit = torch.addcmul(veil, rgba[:3], resize(gain * (1 - haze), bounds.extent)).clamp_(0, 1)
-    if strength > DEFAULT_STRENGTH and colour:
+    gain, veil = for_drawing(gain * (1 - haze)), for_drawing(veil)
+    painted, palette = None, (strength - DEFAULT_STRENGTH) / (1 - DEFAULT_STRENGTH) * min(colour, 1)
+    if palette > 0:
         whole, nearness = _whole(composite), _nearness(composite)
-        painted = repaint(rgba[:3], Swatches.of(whole[:3], whole[3]), Swatches.of(scene, nearness))
-        lit.lerp_(painted, (strength - DEFAULT_STRENGTH) / (1 - DEFAULT_STRENGTH) * min(colour, 1))
-    rgba[:3] = lit
+        swatches = Swatches.of(whole[:3], whole[3]), Swatches.of(scene, nearness)
+        painted = Layer(subject.bounds, repaint(subject.pixels[:3], *swatches), 0)
+
+    def graded(box: Bounds) -> Tensor:
+        colours, alpha = for_drawing(subject.part(box)).split(3)
+        x, y = box.inside(subject.bounds).centres()
+        across, down = (
+            small / large for small, large in zip(Extent.of(gain), subject.bounds.extent, strict=True)
+        )
+        lit = resample(gain, x * across, y * down).mul_(colours).add_(veil).clamp_(0, 1)
+        return torch.cat([lit.lerp_(for_drawing(painted.part(box)), palette) if painted else lit, alpha])
+
+    finish = Finish()
     if not composite.pixel_art:
-        rgba = match_finish(rgba, _ground(composite), composite.scene, texture * amount)
-    rgba[:3] *= rgba[3:] > 0
-    return replace(composite, whole_subject=Layer.of(bounds, rgba, 0))
+        finish = Finish.of(graded, bounds, _ground(composite), composite.scene, texture * amount)
+    return replace(composite, whole_subject=finish.on(graded, bounds))
 
 
 def read_light(composite: Composite) -> tuple[Illumination, Illumination]:
@@ -75,7 +87,8 @@ def read_light(composite: Composite) -> tuple[Illumination, Illumination]:
 
 def _whole(composite: Composite) -> Tensor:
     """The whole cut-out, so that the match does not shift as the subject slides out of the frame."""
-    return unpremultiply(thumbnail(premultiply(composite.cutout.rgba), SMALL))
+    cutout = composite.cutout
+    return cutout.remembered("small", None, lambda: unpremultiply(thumbnail(premultiply(cutout.rgba), SMALL)))
 
 
 def _nearness(composite: Composite) -> Tensor:
@@ -117,10 +130,10 @@ def _as_gain(tint: Tensor, cast: Tensor) -> Tensor:
     return tint.exp() * levels[0] / levels[1]
 
 
-def _spill(composite: Composite, bounds: Bounds, alpha: Tensor, scene: Tensor) -> Tensor:
+def _spill(subject: Layer, scene: Tensor, extent: Extent) -> Tensor:
     """A small map of tints that average to none: magenta from the left, say, and cyan from the right."""
-    cover = thumbnail(alpha, SMALL // 2)
-    small, zoom = Extent.of(cover), scene.shape[1] / composite.extent.height
+    bounds, cover = subject.bounds, thumbnail(subject.pixels[3:], SMALL // 2)
+    small, zoom = Extent.of(cover), scene.shape[1] / extent.height
     x, y = small.bounds.centres()
     x, y = bounds.left + x * bounds.width / small.width, bounds.top + y * bounds.height / small.height
     # A blurred silhouette slopes outwards much as the body does.

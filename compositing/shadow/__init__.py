@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from ..composite import NO_SHADOW, Composite, Layer
+from ..composite import Composite
+from ..layer import NO_SHADOW, Layer
 from ..lighting import Light
 from .floor import floor_shadow
 from .reflection import Gloss, reflect, reflection_area
@@ -37,9 +38,9 @@ def cast_shadow(
     shadow, contact = floor_shadow(composite, solid, light, tones, strength) if strength else (NO_SHADOW,) * 2
     area = reflection_area(composite, solid)
     if not (gloss and gloss.amount) or area.empty or composite.visible_subject.bounds.empty:
-        return composite.with_effects(shadow.bounds, shadow.pixels, contact=contact)
+        return composite.with_effects(shadow, contact=contact)
     dimming, glow = reflect(composite, solid, area, gloss)
     both = shadow.bounds | area
-    pixels = shadow.over(both)
-    area.inside(both).crop(pixels).mul_(dimming)
-    return composite.with_effects(both, pixels, glow, contact, Layer(area, dimming, 1))
+    mirror = Layer(area, dimming, 1)
+    whole = Layer.drawn(both, 3, 1, lambda band: shadow.part(band) * mirror.part(band))
+    return composite.with_effects(whole, glow, contact, mirror)

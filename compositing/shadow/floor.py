@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from ..composite import NO_SHADOW, CoarseLayer, Composite, Layer
-from ..filters import resize, sample
+from ..composite import Composite
+from ..filters import sample
 from ..geometry import Bounds, Extent
+from ..layer import NO_SHADOW, CoarseLayer, Layer
 from ..lighting import Light
 from .sky import Plan, crease, underbody
 from .solid import Solid
@@ -23,7 +24,7 @@ CREASE = 0.88  # the share of the light that is lost where a foot touches
 def floor_shadow(
     composite: Composite, solid: Solid, light: Light, tones: Tones, strength: float
 ) -> tuple[Layer, Layer]:
-    """Multiply layers, not yet rounded: the whole shadow, and the contact shadow that is a factor of it."""
+    """Multiply layers: the whole shadow, and the contact shadow that is a factor of it."""
     sun_map, plan, depth = ShadowMap.of(solid, light), Plan.of(solid), composite.foreground.depth
     area = sun_map.area() | plan.area()
     if depth:  # on a wall the shadow may be as high as the subject
@@ -57,7 +58,7 @@ def floor_shadow(
             outside="border",
         )
         whole = torch.minimum(whole / theirs.clamp_(min=1e-3), contact)
-    return Layer(bounds, resize(whole, bounds.extent), 1), CoarseLayer(bounds, contact, 1)
+    return CoarseLayer(bounds, whole, 1), CoarseLayer(bounds, contact, 1)
 
 
 def _points(bounds: Bounds, solid: Solid) -> tuple[Tensor, Tensor]:

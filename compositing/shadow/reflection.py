@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..composite import Composite, Layer
+from ..composite import Composite
 from ..filters import blur, premultiply, ramp, resize, sample, stretched
 from ..geometry import Bounds, Extent
+from ..layer import Layer
 from .solid import Solid
 
 LEVELS = 4  # blurs to blend between, from the feet to the far end

@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..composite import Composite
+from ..cutout import Cutout
 from ..filters import blur, ramp, resize, thumbnail
-from ..geometry import Bounds, Extent
+from ..geometry import Bounds, Extent, Placement
 from ..lighting import Light
-from ..paste import warp
+from ..paste import warper
 from .camera import Camera
 from .contacts import find_contacts
 from .stance import Stance
@@ -58,7 +59,7 @@ class Solid:
         shown = HARD_SIDE + (SOFT_SIDE - HARD_SIDE) * light.softness / HARD
         side = max(min(max(figure.extent), shown), SOFT_SIDE)
         zoom = side / max(figure.extent)
-        box, alpha = _silhouette(composite, zoom)
+        box, alpha = _silhouette(composite.cutout, composite.placement, composite.extent, zoom)
         contacts = _contacts(composite, stance) * zoom
         feet = contacts[contacts[:, 0].argsort()].double().numpy() + np.array(
             [0, lift * figure.height * zoom]
@@ -110,14 +111,15 @@ class Solid:
 
 def placed(composite: Composite, pixels: Tensor, box: Bounds, zoom: float) -> Tensor:
     """A small copy of the cut-out, as it falls in a box of working pixels."""
-    return warp(pixels, composite.placement, composite.extent, box, zoom, Extent.of(composite.cutout.rgba))
+    return warper(pixels, composite.placement, composite.extent, zoom, Extent.of(composite.cutout.rgba))(box)
 
 
-def _silhouette(composite: Composite, zoom: float) -> tuple[Bounds, Tensor]:
+def _silhouette(cutout: Cutout, placement: Placement, scene: Extent, zoom: float) -> tuple[Bounds, Tensor]:
     """It reaches 1 somewhere, however faint or thin the subject is."""
-    box = composite.subject_bounds.scaled(zoom).padded(2)
-    small = thumbnail(composite.cutout.rgba[3:], 2 * max(box.extent))
-    alpha = placed(composite, small, box, zoom).clamp_(0, 1)
+    shape = Extent.of(cutout.rgba)
+    box = placement.bounds(shape, scene).scaled(zoom).padded(2)
+    small = thumbnail(cutout.rgba[3:], 2 * max(box.extent))
+    alpha = warper(small, placement, scene, zoom, shape)(box).clamp_(0, 1)
     if alpha.max() == 0:
         alpha[0, box.height // 2, box.width // 2] = 1
     return box, alpha / alpha.max()
@@ -125,13 +127,25 @@ def _silhouette(composite: Composite, zoom: float) -> tuple[Bounds, Tensor]:
 
 def _contacts(composite: Composite, stance: Stance) -> Tensor:
     """In the scene's pixels."""
+    cutout, placement = composite.cutout, composite.placement
+    shape = Extent.of(cutout.rgba)
     if stance.contacts:
         across, down = torch.tensor(stance.contacts, dtype=torch.float32).T
-        cutout = Extent.of(composite.cutout.rgba)
-        return torch.stack(composite.placement.locate(across, down, cutout, composite.extent), 1)
-    zoom = CONTACT_SIDE / max(composite.subject_bounds.extent)
-    box, alpha = _silhouette(composite, zoom)
-    return (find_contacts(alpha[0] > 0.5) + torch.tensor(box[:2])) / zoom
+    else:
+        pose = Placement(0.5, 0.5, 1, placement.rotation, placement.flip)
+        across, down = cutout.remembered("contacts", pose, lambda: _found_contacts(cutout, pose))
+    return torch.stack(placement.locate(across, down, shape, composite.extent), 1)
+
+
+def _found_contacts(cutout: Cutout, pose: Placement) -> tuple[Tensor, Tensor]:
+    """In fractions of the cut-out. They are found with no scene, so that they stay put when it moves."""
+    shape = Extent.of(cutout.rgba)
+    frame, zoom = pose.frame(shape, shape), CONTACT_SIDE / max(pose.bounds(shape, shape).extent)
+    box, alpha = _silhouette(cutout, pose, shape, zoom)
+    x, y = ((find_contacts(alpha[0] > 0.5) + torch.tensor(box[:2])) / zoom).T
+    x, y = pose.turn(x, y, frame, back=True)
+    across = (x - frame.left) / frame.width
+    return 1 - across if pose.flip else across, (y - frame.top) / frame.height
 
 
 def _footprint(feet: np.ndarray, columns: np.ndarray, horizon: float) -> tuple[Tensor, Tensor]:

@@ -141,9 +141,8 @@ def _by_plane(solid: Solid, axes: Tensor) -> tuple[Tensor, tuple[float, float], 
     for position, sign in ((start, 1), (end, -1)):
         position = (position - radii[0]) * (bins / (radii[1] - radii[0]))
         index, part = plane * (bins + 2) + position.long(), position.frac()
-        edges.index_add_(1, index, values * (1 - part), alpha=sign).index_add_(
-            1, index + 1, values * part, alpha=sign
-        )
+        for line, value in zip(edges, values * sign, strict=True):  # a row at a time is far quicker
+            line.index_add_(0, index, value * (1 - part)).index_add_(0, index + 1, value * part)
     total = edges.view(2, count, -1).cumsum(2)[..., :bins].float().clamp_(min=0)
     return total / total[:1].clamp(min=1), turns, radii
 

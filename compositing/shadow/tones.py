@@ -41,7 +41,9 @@ class Tones:
     lit: float  # the ground's level in the light
     shade: float  # and in shadow
     evidence: float  # 0 where the ground shows no shadows, and their depth and colour are guesses
-    hues: Tensor  # (3, STEPS): the ground's log colour, less its level, at even steps from black to white
+    hues: (
+        Tensor  # (3, FINE_STEPS): the ground's log colour, less its level, at even steps from black to white
+    )
     belief: float  # how far dark ground is taken to be in shadow
     chosen: Tensor | None  # (3, 1, 1): the artist's own loss in full shadow
 
@@ -68,7 +70,9 @@ class Tones:
         skylight = (above / luma(above)).log() - paint
         skylight /= (1 + (skylight.norm() / MOST_SKYLIGHT) ** 2).sqrt()
         guessed = paint + (BOUNCE * paint + SKYLIGHT * skylight) * (levels[lit].mean() - steps)
-        hues = torch.lerp(guessed, seen, evidence)
+        hues = F.interpolate(
+            guessed.lerp(seen, evidence)[None], FINE_STEPS, mode="linear", align_corners=True
+        )[0]
         chosen = (
             None if colour is None else -torch.tensor(colour).clamp(1 / 255, 254.9 / 255).log()[:, None, None]
         )
@@ -97,9 +101,8 @@ class Tones:
         return loss + (before - after).clamp_(-MOST_HUE * loss, MOST_HUE * loss)
 
     def _hue(self, level: Tensor) -> Tensor:
-        table = F.interpolate(self.hues[None], FINE_STEPS, mode="linear", align_corners=True)[0]
-        at = ((1 - level / math.log(BLACK)).clamp_(0, 1) * (FINE_STEPS - 1)).round_().long()
-        return torch.stack([channel.take(at[0]) for channel in table])
+        at = ((1 - level / math.log(BLACK)).clamp_(0, 1) * (FINE_STEPS - 1)).round_().int()
+        return self.hues.index_select(1, at.flatten()).view(3, *level.shape[1:])
 
 
 def ground_level(scene: Tensor, x: Tensor, y: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from ...compositing.change import LightChange
-from ...compositing.composite import Composite, Layer
+from ...compositing.composite import Composite
 from ...compositing.filters import blur, dilate, luma, resize, sample, thumbnail
 from ...compositing.geometry import Extent
+from ...compositing.layer import Layer
 from ...compositing.lighting import estimate_light
 from ...compositing.registration import MIN_WEIGHT
 from ...compositing.shadow import cast_shadow

@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from ...common.errors import ModelFileError, NoSubjectError
-from ...compositing.composite import NOWHERE, Composite, Layer
+from ...compositing.composite import Composite
 from ...compositing.cutout import Cutout
 from ...compositing.cutout.fringe import defringe
 from ...compositing.cutout.regions import Regions, touching
 from ...compositing.filters import blur, dilate, erode, premultiply, resize, sample, unpremultiply
 from ...compositing.geometry import Bounds, Extent, Placement
+from ...compositing.layer import NOWHERE, Layer
 from ..catalog import DINO, SAM
 from ..selection.networks import Networks, what_is_missing
 from ..selection.picks import Picks

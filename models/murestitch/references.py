@@ -11,12 +11,12 @@ from torchvision import transforms
 from torchvision.transforms.functional import perspective
 
 from ...common.files import key_of
-from ...compositing.composite import Layer
 from ...compositing.cutout import cut_out
 from ...compositing.cutout.masks import Polarity
 from ...compositing.filters import on_white, premultiply, resize
 from ...compositing.geometry import Bounds, Extent
 from ...compositing.images import to_bytes
+from ...compositing.layer import Layer
 from .stitch import Patch
 
 # The figures here are the authors'.

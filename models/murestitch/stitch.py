@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...common.errors import MagicInsertError, OutsideSceneError
-from ...compositing.composite import Layer
 from ...compositing.crop import Crop
 from ...compositing.cutout.masks import check_shape, is_placeholder, region_of
 from ...compositing.filters import quantize, ramp, resize
 from ...compositing.geometry import Bounds, Extent
+from ...compositing.layer import Layer
 from ...compositing.registration import cancel_drift
 
 MULTIPLE = 8  # one latent pixel

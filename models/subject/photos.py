@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ...compositing.composite import Layer
 from ...compositing.crop import Crop
 from ...compositing.cutout import Cutout, cut_out
 from ...compositing.cutout.masks import Polarity, subject_alpha
 from ...compositing.filters import on_white, premultiply, resize
 from ...compositing.geometry import Bounds, Extent
 from ...compositing.images import to_bytes
+from ...compositing.layer import Layer
 
 MULTIPLE = 32  # of a training picture's sides, so that the UNet need not pad them
 MIN_SUBJECT_SHARE = 0.6  # of the resolution; a small subject in a large photo is enlarged to this

@@ -23,7 +23,9 @@ def test_eight_bit_layers_rebuild_the_picture(seed):
     stack = np.rint(as_saved(noise := quantize(noise_scene(seed=seed))) * multiply / 255)
     stack = np.rint(255 - (255 - stack) * (255 - screen) / 255)
     stack = np.rint(stack + (top[..., :3] - stack) * top[..., 3:] / 255)
-    assert worst(stack, as_saved(image)) <= 1
+    # Merging several subjects' layers rounds once more, and now and then every rounding goes one way.
+    assert worst(stack, as_saved(image)) <= (2 if composite[0].others else 1)
+    assert (np.abs(stack - as_saved(image)) > 1).mean() < 2e-5
 
     scene, top, multiply, screen = (
         Image.fromarray(as_saved(layer)) for layer in (noise, subject, shadow, light)

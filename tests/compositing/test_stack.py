@@ -59,7 +59,7 @@ def test_no_shadow_lies_on_another_subject(first, second):
         composite=composite, light="manual", softness=0, reflection=1, **towards
     ).args
     red = (plain == torch.tensor([1.0, 0, 0])).all(-1) & (lit.mask() == 0)
-    assert lit.effect_mask()[red].max() > 0.3
+    assert lit.effect_strength().over(lit.extent.bounds)[red].max() > 0.3
     assert torch.equal(image[red], plain[red])
 
 

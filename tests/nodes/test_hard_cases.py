@@ -58,7 +58,7 @@ def test_five_inserts_in_a_row_leave_the_rest_alone(stitch):
             image, (result,), _ = BootstrappedInsert.execute(
                 composite=composite, **inputs, steps=1, resolution=64
             ).args
-            mask = result.mask() + result.effect_mask()
+            mask = result.mask() + result.effect_strength().over(result.extent.bounds)
         touched += mask
     assert (touched == 0).float().mean() > 0.5
     assert torch.equal(image[touched == 0], scene[touched == 0])
