@@ -35,6 +35,8 @@ def main() -> None:
         parser.error(
             f"there is no workflow called {unknown[0]}. Choose from: {', '.join(workflows.names())}, scores"
         )
+    if absent := [file for file in arguments.extra_model_paths_config if not Path(file).is_file()]:
+        sys.exit(f"--extra-model-paths-config names {absent[0]}, which is not a file.")
     if (root := _comfyui(arguments.comfyui)) is None:
         print("ComfyUI was not found, so model files cannot be looked for. Give its folder with --comfyui.")
         sys.exit(bool(names or arguments.comfyui))
@@ -59,9 +61,13 @@ def _read_folders(root: Path, base: Path | None, configs: list[str]) -> None:
         base = INSTALLER.parents[2]  # the desktop app keeps its data apart from its code
     args.base_directory = base and str(base)
     from utils.extra_config import load_extra_path_config
+    from yaml import YAMLError
 
     for config in [*map(str, root.glob("extra_model_paths.yaml")), *configs]:
-        load_extra_path_config(config)
+        try:
+            load_extra_path_config(config)
+        except (YAMLError, OSError, ValueError, TypeError, AttributeError) as error:  # it checks nothing
+            sys.exit(f"ComfyUI cannot read {config} as model paths: {' '.join(str(error).split())}")
 
 
 def readiness(files: list[ModelFile], missing: list[ModelFile], old_host: bool) -> str:

@@ -52,6 +52,13 @@ def test_with_no_arguments_it_only_reports(install, hub, tmp_path):
     assert install("--models", "murestich")[0] == 2
 
 
+def test_a_missing_or_damaged_paths_file_gets_one_line(install, tmp_path):
+    (tmp_path / "damaged.yaml").write_text("models: [")
+    for name in ("missing.yaml", "damaged.yaml"):
+        code, text = install("--extra-model-paths-config", tmp_path / name)
+        assert (code, name in text, len(text.splitlines())) == (1, True, 1), text
+
+
 def test_selection_is_needed_by_node_class_and_only_for_photos():
     def files(*kinds):
         return files_of({kind: {"class_type": f"MagicInsert{kind}", "inputs": {}} for kind in kinds})
