@@ -4,11 +4,12 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..common.errors import BusyBackdropError, UnclearOutlineError
+from ..compositing.composite import Composite
 from ..compositing.cutout.masks import Polarity
 from ..models.catalog import DINOS
 from ..models.scores.metrics import ScoreInputs, Texts, installed, score
 from ..models.subject.photos import Photo
-from .base import Menu, Node, choice, mask_marks, schema, text
+from .base import COMPOSITE, Menu, Node, choice, mask_marks, schema, text
 from .batches import masks, paired, pictures
 
 SIDE = 256  # of a subject's portrait: what DINO scales a picture to
@@ -40,6 +41,11 @@ class Score(Node):
                 text("style_description", "", "Of the scene's style, for style CLIP-T."),
                 choice("dino", DINOS, "DINOv2's scores cannot be compared with the paper's DINO."),
                 mask_marks(),
+                COMPOSITE.Input(
+                    "composite",
+                    optional=True,
+                    tooltip="In place of `mask`: its last subject, also a repainted one.",
+                ),
             ],
             [
                 io.String.Output(
@@ -63,12 +69,13 @@ class Score(Node):
         subject_mask: Tensor | None,
         dino: str,
         mask_marks: Polarity,
+        composite: tuple[Composite, ...] | None,
         **texts: str,
     ) -> io.NodeOutput:
         results = []
         for picture, matte, original, original_matte, backdrop in paired(
             image=pictures("image", image),
-            mask=masks("mask", mask),
+            mask=[each.mask() for each in composite] if composite else masks("mask", mask),
             subject=pictures("subject", subject),
             subject_mask=masks("subject_mask", subject_mask),
             scene=pictures("scene", scene),

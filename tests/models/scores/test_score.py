@@ -215,6 +215,11 @@ def test_pretrained_dinov2_tells_the_subject_from_another_picture(pretrained):
     assert other < 0.4
 
 
+def test_a_composite_gives_the_outline_in_place_of_a_mask(pretrained):
+    composite = paste(batch(flattened(figure())), textured(300, 200))[2]
+    assert scores(dino="dinov2-small", mask=None, composite=composite) == scores(dino="dinov2-small")
+
+
 def test_an_old_torch_opens_no_pickle_and_gives_the_other_scores(pretrained, tmp_path, monkeypatch):
     write_csd(tmp_path / "magic_insert_scores")
     monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.5.1+cu124"))
