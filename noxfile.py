@@ -58,7 +58,7 @@ def tests(session: nox.Session) -> None:
             package = Path(folder, "magic_insert")
             for name in SOURCE:
                 shutil.copytree(name, package / name)
-            for name in ("__init__.py", "install.py", "evaluate.py"):
+            for name in ("__init__.py", "install.py", "shots.py", "evaluate.py"):
                 shutil.copy(name, package)
             with session.chdir(folder):
                 session.run("mypy", "--config-file", str(PACK / "pyproject.toml"), package.name)

@@ -1,1 +1,1 @@
-"""What `install.py` and `evaluate.py` run. ComfyUI never imports these."""
+"""What `install.py`, `shots.py` and `evaluate.py` run. ComfyUI never imports these."""

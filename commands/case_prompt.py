@@ -1,107 +1,123 @@
-"""Fitting a workflow to one case of a data set, and adding Score to it."""
+"""Fitting a workflow to one case."""
 
 import copy
 import io
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..common.boxes import edges_of, placement_in
+from ..common.boxes import EDGES, box_like, edges_of, placement_in
 from ..common.errors import MagicInsertError
 from ..common.files import key_of
 from ..common.picture_files import PictureFile, mask_in_file
 from ..common.picture_reading import in_srgb
-from .client import Client
-from .datasets import Case, note_for
-from .workflows import Prompt, titled, upstream
+from .cases import Case
+from .workflows import LOADERS, TRAINERS, Prompt, of_class, titled, upstream
 
-FOLDER = "magic-insert-evaluation"
-SCORE, RESULT = "evaluation score", "evaluation result"
 PASTE, STITCH = "MagicInsertDeshadowPaste", "MagicInsertMureStitchMultiRef"
-SELECT = "MagicInsertSelectSubject"
-SPOT = "MagicInsertSuggestPose"
-PICTURE_SAVERS = ("SaveImage", "MagicInsertSavePicture")
-SAVERS = (*PICTURE_SAVERS, "PreviewImage", "MagicInsertSaveLayers", "MagicInsertScore")
+SELECT, SPOT = "MagicInsertSelectSubject", "MagicInsertSuggestPose"
+PICTURE_SAVERS, LAYER_SAVER = ("SaveImage", "MagicInsertSavePicture"), "MagicInsertSaveLayers"
+SAVERS = (*PICTURE_SAVERS, LAYER_SAVER, "PreviewImage", "MagicInsertScore")
+PROMPT_TITLES = (
+    "Subject prompt",
+    "Restyle prompt",
+    "Shadow prompt",
+)  # the first that there is takes a case's
+SEEDS = ("seed", "noise_seed")
+
+Uploads = dict[str, Callable[[], bytes]]
+
+
+class Pictures:
+    """The names that pictures have in a server's input folder. A name changes with the content."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self.scene, self.photos = cache(self._scene), cache(self._photos)
+
+    def _scene(self, path: Path) -> Uploads:
+        return {f"{self._folder}/{key_of(path.read_bytes())}{path.suffix.lower()}": path.read_bytes}
+
+    def _photos(self, photos: tuple[PictureFile, ...]) -> Uploads:
+        """A folder of the photos, each with its mask as alpha."""
+        folder = f"{self._folder}/{key_of(*map(with_alpha, photos))}"
+        return {f"{folder}/{n}.png": partial(with_alpha, photo) for n, photo in enumerate(photos)}
 
 
 class CasePrompts:
-    def __init__(self, workflow: Prompt, client: Client, dino: str) -> None:
-        if not all(isinstance(node, dict) and "class_type" in node for node in workflow.values()):
-            raise MagicInsertError("That workflow is not in the API's format. In ComfyUI, use Export (API).")
-        self._scene, self._subject, self._references = (
-            titled(workflow, t) for t in ("Scene", "Subject", "References")
-        )
-        saved = [n["inputs"]["images"] for n in workflow.values() if n["class_type"] in PICTURE_SAVERS]
-        if not (self._scene and (self._subject or self._references) and saved):
-            raise MagicInsertError(
-                "The workflow needs a Load Image titled Scene, "
-                "a Load Image titled Subject or a Load Pictures "
-                "titled References, and a Save Image."
-            )
-        self._workflow = {key: node for key, node in workflow.items() if node["class_type"] not in SAVERS}
-        self._result, self._client, self._dino = saved[-1], client, dino
-        self._photos, self._picture = cache(self._upload_photos), cache(self._upload)
+    """A workflow without its savers, and where a case's values go in it."""
 
-    def prompt(self, case: Case) -> Prompt:
-        prompt = copy.deepcopy(self._workflow)
-        folder, first = self._photos(case.photos)
-        subject = self._subject or "evaluation subject"
-        prompt[subject] = {"class_type": "MagicInsertLoadPicture", "inputs": {"image": first}}
-        prompt[self._scene or ""]["inputs"]["image"] = self._picture(case.scene)
-        if self._references:
-            prompt[self._references]["inputs"]["folder"] = folder
+    def __init__(self, workflow: Prompt, pictures: Pictures) -> None:
+        scene, subject = titled(workflow, "Scene") or titled(workflow, "Scenes"), titled(workflow, "Subject")
+        self._references, saved = titled(workflow, "References"), of_class(workflow, *PICTURE_SAVERS)
+        if not (scene and (subject or self._references) and saved):
+            raise MagicInsertError(
+                "The workflow needs a Load Picture titled Scene, one titled Subject or a Load Pictures "
+                "titled References, and a Save Picture or Save Image."
+            )
+        self.workflow, self._pictures = workflow, pictures
+        self.scene, self.subject = scene, subject or "evaluation subject"
+        self.result = workflow[saved[-1]]["inputs"]["images"]
+        self.selections = [
+            key for key in of_class(workflow, SELECT) if workflow[key]["inputs"]["image"][0] in self._sources
+        ]
+        # The nodes that place this subject, and not a second one. The last to act comes first.
+        self.placers = [key for key in upstream(workflow, self.result[0]) if self._places(workflow[key])]
+        trainers = of_class(workflow, *TRAINERS)  # they keep their seed, or each of a case's would train
+        self.samplers = [
+            k for k, node in workflow.items() if node["inputs"].keys() & SEEDS and k not in trainers
+        ]
+        self.encoder = next(filter(None, (titled(workflow, title) for title in PROMPT_TITLES)), None)
+
+    def fitted(self, case: Case) -> tuple[Prompt, Uploads]:
+        prompt = copy.deepcopy(
+            {k: node for k, node in self.workflow.items() if node["class_type"] not in SAVERS}
+        )
+        uploads = self._load(prompt, case)
         if noun := titled(prompt, "Noun"):
             _set(prompt[noun]["inputs"], {"value": case.noun})
         for node in prompt.values():
             if node["class_type"].startswith("MagicInsert"):
                 _set(node["inputs"], {"name": case.subject, "noun": case.noun})
-        placers = self._placers(prompt)
-        for key in placers:
-            _set(prompt[key]["inputs"], _place(case))
-        selections = [
-            [key, 0]
-            for key, node in prompt.items()
-            if node["class_type"] == SELECT and node["inputs"]["image"] == [subject, 0]
-        ]
-        scored = {
-            "image": self._result,
-            "subject": [subject, 0],
-            "subject_mask": selections[0] if selections else [subject, 1],
-            "scene": [self._scene, 0],
-            "description": f"a {case.noun}",
-            "detailed_description": note_for(case.photos[0].picture),
-            "style_description": note_for(case.scene),
-            "dino": self._dino,
+        for key in self.samplers if case.seed is not None else ():
+            _set(prompt[key]["inputs"], dict.fromkeys(SEEDS, case.seed))
+        for key in self.placers:
+            _set(prompt[key]["inputs"], _placement(case, prompt[key]["inputs"]))
+        for key in self.selections if case.picks else ():
+            prompt[key]["inputs"]["picks"] = case.picks
+        if case.prompt and self.encoder:
+            prompt[self.encoder]["inputs"]["text"] = case.prompt.replace("[noun]", case.noun)
+        return prompt, uploads
+
+    @property
+    def _sources(self) -> set[str | None]:
+        return {self.subject, self._references}
+
+    def _places(self, node: dict[str, Any]) -> bool:
+        link = node["inputs"].get({PASTE: "subject", STITCH: "references"}.get(node["class_type"], ""))
+        return node["class_type"] == SPOT or bool(
+            link and self._sources & {*upstream(self.workflow, link[0])}
+        )
+
+    def _load(self, prompt: Prompt, case: Case) -> Uploads:
+        photos = self._pictures.photos(case.photos if self._references else case.photos[:1])
+        scene = self._pictures.scene(case.scene)
+        first, (backdrop,) = next(iter(photos)), scene
+        own = prompt[self.subject if self.subject in prompt else self.scene]["class_type"]
+        prompt[self.subject] = {
+            "class_type": own if own in LOADERS else LOADERS[0],
+            "inputs": {"image": first},
         }
-        scored |= {"mask": [placers[0], 1]} if placers else {}
-        return prompt | {
-            SCORE: {"class_type": "MagicInsertScore", "inputs": scored},
-            RESULT: {"class_type": "PreviewImage", "inputs": {"images": self._result}},
-        }
-
-    def _placers(self, prompt: Prompt) -> list[str]:
-        """The nodes that place the data set's subject, and not a second one. The last to act comes first."""
-
-        def places(node: dict[str, Any]) -> bool:
-            link = node["inputs"].get({PASTE: "subject", STITCH: "references"}.get(node["class_type"], ""))
-            sources = set(upstream(prompt, link[0])) if link else set()
-            return node["class_type"] == SPOT or bool(sources & {self._subject, self._references})
-
-        return [key for key in upstream(prompt, self._result[0]) if places(prompt[key])]
-
-    def _upload(self, path: Path) -> str:
-        content = path.read_bytes()
-        return self._client.upload(content, FOLDER, key_of(content) + path.suffix.lower())
-
-    def _upload_photos(self, photos: tuple[PictureFile, ...]) -> tuple[str, str]:
-        """A folder of the photos, each with its mask as alpha, and the first of them."""
-        contents = [with_alpha(photo) for photo in photos]
-        folder = f"{FOLDER}/{key_of(*contents)}"
-        names = [self._client.upload(each, folder, f"{n}.png") for n, each in enumerate(contents)]
-        return folder, names[0]
+        if "image" not in prompt[self.scene]["inputs"]:  # it loads a folder of scenes
+            prompt[self.scene] |= {"class_type": LOADERS[0], "inputs": {}}
+        prompt[self.scene]["inputs"]["image"] = backdrop
+        if self._references:
+            prompt[self._references]["inputs"]["folder"] = first.rpartition("/")[0]
+        return photos | scene
 
 
 def with_alpha(photo: PictureFile) -> bytes:
@@ -117,11 +133,17 @@ def with_alpha(photo: PictureFile) -> bytes:
     return buffer.getvalue()
 
 
-def _place(case: Case) -> dict[str, Any]:
-    if case.box is None:
-        return {}
-    size = ImageOps.exif_transpose(Image.open(case.scene)).size
-    return edges_of(case.box, size) | placement_in(case.box, size)
+def _placement(case: Case, widgets: dict[str, Any]) -> dict[str, Any]:
+    """Both as a box and as feet and a size, since a node takes one or the other."""
+    values = dict(case.placement)
+    if case.box:
+        values |= edges_of(case.box, ImageOps.exif_transpose(Image.open(case.scene)).size)
+    if "left" in values:
+        return placement_in([values[edge] for edge in EDGES], (1, 1)) | values
+    box = [widgets.get(edge) for edge in EDGES]
+    if values and all(isinstance(edge, int | float) for edge in box):
+        return box_like([widgets[edge] for edge in EDGES], values) | values
+    return values
 
 
 def _set(inputs: dict[str, Any], values: dict[str, Any]) -> None:

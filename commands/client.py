@@ -6,31 +6,44 @@ import urllib.error
 import urllib.request
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
-from urllib3 import encode_multipart_formdata
+from ..common.errors import MagicInsertError
+from .workflows import LOADERS, Prompt
 
-from .workflows import Prompt
-
+DEFAULT_URL = "http://127.0.0.1:8188"
 TIMEOUT_SECONDS = 300  # the server is slow to answer while it loads a model
-QUEUE_CHECK_SECONDS = 5  # a prompt that takes longer may have been deleted from the queue
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # ComfyUI is not behind a web proxy
+PATIENCE_SECONDS = 2  # of one `poll`, and so how long Ctrl-C may take
 
 
 class PromptError(RuntimeError):
-    pass
+    """One prompt failed."""
 
 
 class RefusedError(PromptError):
-    """The server would not queue the prompt."""
+    """The server would not queue the workflow, whatever its pictures: it lacks a model or a node."""
+
+
+def address(text: str) -> str:
+    """A server's URL as people type it, or copy it from the browser with the open workflow after a #."""
+    try:
+        parts = urlsplit(text.strip() if ":/" in text else f"http://{text.strip()}")
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+    except ValueError:  # the port is not a number
+        pass
+    raise MagicInsertError(f"{text!r} is not a server's address. Write it like {DEFAULT_URL}")
 
 
 @dataclass
 class Client:
     url: str
 
+    def __post_init__(self) -> None:
+        self._direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # past any web proxy
+
     def fetch(self, path: str, data: bytes | None = None, kind: str = "application/json") -> bytes:
-        with _direct.open(
+        with self._direct.open(
             urllib.request.Request(self.url + path, data, {"Content-Type": kind}), timeout=TIMEOUT_SECONDS
         ) as reply:
             return reply.read()
@@ -40,12 +53,20 @@ class Client:
 
     def upload(self, content: bytes, folder: str, name: str) -> str:
         """Put a file in the input folder, and return LoadImage's name for it. Names must be ASCII."""
+        from urllib3 import encode_multipart_formdata
+
         form: dict[str, str | tuple[str, bytes]] = {
             "subfolder": folder,
             "overwrite": "true",
             "image": (name, content),
         }
-        self.fetch("/upload/image", *encode_multipart_formdata(form))
+        try:
+            self.fetch("/upload/image", *encode_multipart_formdata(form))
+        except urllib.error.HTTPError as error:
+            if error.code != 413:
+                raise
+            size = f"{len(content) / 2**20:.0f} MB"
+            raise PromptError(f"A picture of {size} is over ComfyUI's --max-upload-size.") from error
         return f"{folder}/{name}"
 
     def view(self, file: dict[str, str]) -> bytes:
@@ -57,27 +78,23 @@ class Client:
         except urllib.error.HTTPError as error:
             reply = json.load(error)
         # The server would run whichever outputs are valid, and drop the rest.
-        reasons = [
-            e["details"] or e["message"]
-            for node in reply.get("node_errors", {}).values()
-            for e in node["errors"]
-        ]
+        nodes = (reply.get("node_errors") or {}).values()
+        reasons = [e["details"] or e["message"] for node in nodes for e in node["errors"]]
         if reasons or "error" in reply:
-            raise RefusedError("; ".join(dict.fromkeys(reasons)) or reply["error"]["message"])
+            only_pictures = reasons and all(node["class_type"] in LOADERS for node in nodes)
+            kind = PromptError if only_pictures else RefusedError
+            raise kind("; ".join(dict.fromkeys(reasons)) or reply["error"]["message"])
         return reply["prompt_id"]
 
-    def wait(self, prompt_id: str) -> dict[str, Any]:
-        """The prompt's history, once it has finished."""
+    def poll(self, prompt_id: str) -> dict[str, Any] | None:
+        """The prompt's history if it finishes soon, and None if it is still queued."""
         started = time.monotonic()
         while not (history := self.request(f"/history/{prompt_id}")):
-            waited = time.monotonic() - started
-            if (
-                waited > QUEUE_CHECK_SECONDS
-                and not self._is_queued(prompt_id)
-                and not self.request(f"/history/{prompt_id}")
-            ):
+            if (waited := time.monotonic() - started) > PATIENCE_SECONDS:
+                if self._is_queued(prompt_id) or self.request(f"/history/{prompt_id}"):
+                    return None
                 raise PromptError("It was taken off ComfyUI's queue.")
-            time.sleep(min(1, 0.02 + waited / 50))  # so that polling adds about 2% to any wait
+            time.sleep(0.02 + waited / 50)  # so that polling adds about 2% to any wait
         for event, data in history[prompt_id]["status"]["messages"]:
             if event in ("execution_error", "execution_interrupted"):
                 raise PromptError(
@@ -85,8 +102,20 @@ class Client:
                 )
         return history[prompt_id]
 
+    def wait(self, prompt_id: str) -> dict[str, Any]:
+        """The prompt's history, once it has finished."""
+        while (history := self.poll(prompt_id)) is None:
+            pass
+        return history
+
     def run(self, prompt: Prompt) -> dict[str, Any]:
         return self.wait(self.queue(prompt))
+
+    def cancel(self, prompt_ids: list[str]) -> None:
+        """Only these prompts. Whatever else the server has to do goes on."""
+        self.request("/queue", {"delete": prompt_ids})
+        for prompt_id in prompt_ids:
+            self.request("/interrupt", {"prompt_id": prompt_id})
 
     def _is_queued(self, prompt_id: str) -> bool:
         return any(entry[1] == prompt_id for entries in self.request("/queue").values() for entry in entries)

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import MagicInsertError
 from ..models.catalog import DINOS, MODELS, NODE_MODELS, SCORERS, ModelFile
 
 Prompt = dict[str, Any]
 FOLDER = Path(__file__).parents[1] / "workflows" / "api"
+LOADERS = ("MagicInsertLoadPicture", "LoadImage")
+TRAINERS = ("MagicInsertPersonalizeSubject", "MagicInsertMureStitchFinetune", "MagicInsertAdaptInsertModel")
 
 
 def names() -> list[str]:
@@ -17,6 +20,21 @@ def names() -> list[str]:
 
 def api_workflow(name: str) -> Prompt:
     return json.loads((FOLDER / f"{name}.json").read_bytes())
+
+
+def load(name: str) -> Prompt:
+    """One of the pack's workflows, or a file from Export (API)."""
+    if name in names():
+        return api_workflow(name)
+    try:
+        found = dict(json.loads(Path(name).read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise MagicInsertError(
+            f"{name} is not one of the pack's workflows, nor a JSON file ({error})."
+        ) from error
+    if not all(isinstance(node, dict) and {"class_type", "inputs"} <= node.keys() for node in found.values()):
+        raise MagicInsertError("That workflow is not in the API's format. In ComfyUI, use Export (API).")
+    return found
 
 
 def files_of(prompt: Prompt) -> list[ModelFile]:
@@ -35,6 +53,14 @@ def downloads() -> dict[str, list[ModelFile]]:
 def titled(prompt: Prompt, title: str) -> str | None:
     """The id of the first node with this title."""
     return next((key for key, node in prompt.items() if node.get("_meta", {}).get("title") == title), None)
+
+
+def of_class(prompt: Prompt, *classes: str) -> list[str]:
+    return [key for key, node in prompt.items() if node["class_type"] in classes]
+
+
+def trains(prompt: Prompt) -> bool:
+    return bool(of_class(prompt, *TRAINERS))
 
 
 def inputs_of(prompt: Prompt, title: str) -> dict[str, Any]:

@@ -11,12 +11,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MAX_STEM = 40  # leaves room for the key and the folders in a Windows path of 260 characters
+MAX_NAME = 120  # bytes of a name that is kept as written; a file's may have 255
+RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  # Windows' devices
 STALE_SECONDS = 3600  # no write takes this long, so an older partial file is not being written
 
 
 def safe_stem(name: str, fallback: str) -> str:
     """A user's name as part of a file's. Add a suffix, which keeps it off Windows' reserved names."""
     return re.sub(r"[^\w-]+", "_", name).strip("_")[:MAX_STEM] or fallback  # `embedding:` ends at a space
+
+
+def file_stem(name: str, spare: int = 0) -> str:
+    """A user's name as a whole file's stem, changed only where some system would refuse or misread it.
+
+    It has no ~, which the caller may use for a number, and leaves `spare` bytes for more.
+    """
+    stem = re.sub(r'[<>:"/\\|?*~\x00-\x1f\x7f]', "_", re.sub(r"(?i)\.(png|psd)$", "", name))
+    stem = stem.encode(errors="replace")[: MAX_NAME - spare].decode(errors="ignore").strip(". ")
+    return f"_{stem}" if not stem or RESERVED.match(stem) else stem
 
 
 def key_of(*parts: str | bytes) -> str:

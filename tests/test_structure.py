@@ -44,7 +44,7 @@ RULES = {
     "models": (("/common", "/compositing"), HOST),
     "nodes": (("/common", "/compositing", "/models"), set()),
     "commands": (
-        ("/common", "/models/catalog", "/models/download", "/models/host/folders"),
+        ("/common", "/models/catalog", "/models/download", "/models/host/folders", "/models/selection/picks"),
         {"torch", "nodes"},
     ),
 }

@@ -1,6 +1,5 @@
 """evaluate.py against a real server, on small data sets in the two layouts."""
 
-import csv
 import json
 import shutil
 import subprocess
@@ -9,21 +8,17 @@ import sys
 import pytest
 import torch
 
-from magic_insert.commands.case_prompt import SCORE, CasePrompts
-from magic_insert.commands.datasets import cases_in, read_boxes
+from magic_insert.commands.case_prompt import CasePrompts, Pictures
+from magic_insert.commands.evaluation.datasets import cases_in, read_boxes
+from magic_insert.commands.evaluation.scoring import FOLDER, SCORE, score_nodes
 from magic_insert.commands.workflows import api_workflow, inputs_of
 from magic_insert.common.errors import MagicInsertError
-from magic_insert.compositing.images import to_pil
 from magic_insert.tools.comfyui import PACK
 from pictures import figure, flat_scene, flattened
 from serving import pixels
+from shots import save, sheet
 
 CLEAN = "Car 0.jpg 20 40 120 140\nCar 10.jpg 1 2 30 40\n"
-
-
-def save(picture, path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    to_pil(picture).save(path)
 
 
 def evaluate(server, *arguments):
@@ -33,8 +28,13 @@ def evaluate(server, *arguments):
 
 
 def rows_in(folder):
-    with (folder / "scores.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+    return sheet(folder / "scores.csv")
+
+
+def scored(workflow, case):
+    prompts = CasePrompts(workflow, Pictures(FOLDER))
+    prompt, uploads = prompts.fitted(case)
+    return prompt | score_nodes(prompts, case, "dino-vits16"), uploads
 
 
 @pytest.fixture
@@ -79,13 +79,11 @@ def test_murecom_puts_the_subject_in_its_box(server, murecom, tmp_path):
     assert (rows.min(), rows.max()) == pytest.approx((40, 140), abs=3)
 
 
-def test_workflows_that_train_get_each_cases_values(server, murecom):
-    first, second = cases_in(murecom)
-    prompts = CasePrompts(api_workflow("murestitch-styled"), server, "dino-vits16")
-    a, b = prompts.prompt(first), prompts.prompt(second)
+def test_workflows_that_train_get_each_cases_values(murecom):
+    (a, uploads), (b, _) = (scored(api_workflow("murestitch-styled"), case) for case in cases_in(murecom))
     for title in ("References", "MureStitch Finetune"):  # the same, so it is trained once
         assert inputs_of(a, title) == inputs_of(b, title)
-    assert len(list((server.base / "input" / inputs_of(a, "References")["folder"]).iterdir())) == 2
+    assert sum(path.startswith(inputs_of(a, "References")["folder"] + "/") for path in uploads) == 2
     assert (inputs_of(a, "MureStitch Finetune")["name"], inputs_of(a, "Noun")["value"]) == (
         "Toy Car fg1",
         "toy car",
@@ -95,13 +93,19 @@ def test_workflows_that_train_get_each_cases_values(server, murecom):
     assert a[a[SCORE]["inputs"]["mask"][0]]["class_type"] == "MagicInsertDeshadowPaste"
 
 
-def test_only_the_data_sets_subject_is_placed_and_scored(server, murecom):
-    prompt = CasePrompts(api_workflow("two-subjects"), server, "dino-vits16").prompt(cases_in(murecom)[0])
+def test_only_the_data_sets_subject_is_placed_and_scored(murecom):
+    prompt, _ = scored(api_workflow("two-subjects"), cases_in(murecom)[0])
     assert (inputs_of(prompt, "Deshadow Paste")["y"], inputs_of(prompt, "Deshadow Paste 2")["y"]) == (
         0.7,
         0.92,
     )
     assert prompt[prompt[SCORE]["inputs"]["mask"][0]]["_meta"]["title"] == "Deshadow Paste"
+
+
+def test_a_repainted_subject_is_scored_by_its_new_outline(murecom):
+    prompt, _ = scored(api_workflow("restyle"), cases_in(murecom)[0])
+    inputs = prompt[SCORE]["inputs"]
+    assert (prompt[inputs["composite"][0]]["class_type"], "mask" in inputs) == ("MagicInsertRestyle", False)
 
 
 def test_what_stops_a_run_is_said_in_words(server, murecom, tmp_path):

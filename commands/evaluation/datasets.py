@@ -1,27 +1,13 @@
 """SubjectPlop (Ruiz et al., 2024) and MureCom (BCMI), as lists of cases."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
-from ..common.errors import MagicInsertError
-from ..common.picture_files import PictureFile, natural_order, pictures_in
+from ...common.errors import MagicInsertError
+from ...common.picture_files import natural_order, pictures_in
+from ..cases import Box, Case, noun_in
 
-Box = tuple[float, float, float, float]  # left, top, right and bottom, in pixels
 _BOX_LINE = re.compile(r"(?:.*\s)?(\S+\.[a-z]\w*)" + r"\s+(-?\d+(?:\.\d*)?)" * 4, re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Case:
-    subject: str
-    noun: str
-    photos: tuple[PictureFile, ...]
-    scene: Path
-    box: Box | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.subject} in {self.scene.stem}"
 
 
 def cases_in(folder: Path) -> list[Case]:
@@ -46,7 +32,7 @@ def cases_in(folder: Path) -> list[Case]:
         ]
         if subjects and scenes:
             return [
-                Case(subject.picture.stem, _noun(subject.picture.stem), (subject,), scene.picture)
+                Case(subject.picture.stem, noun_in(subject.picture.stem), (subject,), scene.picture)
                 for subject in subjects
                 for scene in scenes
             ]
@@ -79,17 +65,17 @@ def note_for(picture: Path) -> str:
     return path.read_text("utf-8-sig", "replace").strip() if path.exists() else ""
 
 
-def _noun(stem: str) -> str:
-    return " ".join(re.findall(r"[^\W\d_]+", stem)).lower() or "character"
-
-
 def _murecom(path: Path) -> list[Case]:
     category, boxes = path.absolute().parents[1], read_boxes(path)
     if absent := [name for name in boxes if not (path.parent / Path(name).name).is_file()]:
         raise MagicInsertError(f"{path} names {absent[0]}, which is not beside it.")
     return [
         Case(
-            f"{category.name} {folder.name}", _noun(category.name), photos, path.parent / Path(name).name, box
+            f"{category.name} {folder.name}",
+            noun_in(category.name),
+            photos,
+            path.parent / Path(name).name,
+            box,
         )
         for folder in sorted(category.glob("fg*"), key=natural_order)
         if (photos := tuple(pictures_in(folder)))

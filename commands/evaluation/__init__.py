@@ -1,0 +1,1 @@
+"""The data sets, the methods that are compared, the scores and their report."""

@@ -1,0 +1,1 @@
+"""Running many prompts, on one ComfyUI or on a farm of them."""

@@ -1,0 +1,1 @@
+"""Reading a shot list, and keeping its results."""
