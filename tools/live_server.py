@@ -49,13 +49,13 @@ class Server(Client):
 
 
 @contextmanager
-def serve(base: Path, *options: str, gpu: bool = False) -> Iterator[Server]:
+def serve(base: Path, *options: str, gpu: bool = False, pack: Path = PACK) -> Iterator[Server]:
     """Start the host with `base` as its data folder. Its own inputs, models and custom nodes are not used."""
     installed = base / "custom_nodes" / "magic-insert"
     if not installed.exists():
         for name in SHIPPED:  # copied, since Windows needs special rights for a link
-            shutil.copytree(PACK / name, installed / name)
-        shutil.copy(PACK / "__init__.py", installed)
+            shutil.copytree(pack / name, installed / name)
+        shutil.copy(pack / "__init__.py", installed)
     for name in ("input", "user"):
         (base / name).mkdir(exist_ok=True)
     with socket.socket() as probe:
