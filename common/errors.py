@@ -17,7 +17,7 @@ class NoSubjectError(MagicInsertError):
     """`reason` is a clause."""
 
     def __init__(self, reason: str, remedy: str = "") -> None:
-        remedy = remedy or "Wire the subject's mask into `mask`, from Select Subject or RemoveBackground."
+        remedy = remedy or "Mark it in Select Subject, or with RemoveBackground, and use that for `mask`."
         super().__init__(f"No subject was found: {reason}. {remedy}")
         self.reason = reason
 

@@ -1,18 +1,12 @@
 """Schemas, tooltips and wiring. The maths is in `models` and `compositing`."""
 
-import shutil
-from contextlib import suppress
-from pathlib import Path
-
-import folder_paths
 from comfy import model_management
 from comfy_api.latest import ComfyExtension, io
 
-from ..common.files import atomic
 from ..compositing.device import draw_on
 from ..models.catalog import SCORE_FOLDER, SELECTION_FOLDER
 from ..models.host import folders
-from . import download_routes, routes, select_route
+from . import download_routes, routes, samples, select_route
 from .adapt import AdaptInsertModel
 from .effects import CastShadow, Harmonize
 from .from_edit import LayersFromEdit
@@ -32,7 +26,6 @@ from .select import SelectForeground, SelectSubject
 from .style import StyleAligned, StyleInject
 from .subject import LoadSubject, PersonalizeSubject
 
-SAMPLES = Path(__file__).parents[1] / "samples"
 NODES: list[type[io.ComfyNode]] = [
     SelectSubject,
     SelectForeground,
@@ -79,12 +72,7 @@ class MagicInsert(ComfyExtension):
         routes.register()
         select_route.register()
         download_routes.register()
-        # The example workflows open with these, and LoadImage reads only from the input folder.
-        for sample in SAMPLES.rglob("*.*"):
-            target = Path(folder_paths.get_input_directory(), sample.relative_to(SAMPLES))
-            if not target.exists():
-                with suppress(OSError), atomic(target) as partial:
-                    shutil.copyfile(sample, partial)
+        samples.register()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return NODES

@@ -2,6 +2,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..common.errors import PairError
 from ..models.bootstrap.adaptation import adapt
 from ..models.bootstrap.pairs import Pair
 from ..models.insertion.editor import Editor
@@ -28,7 +29,9 @@ class AdaptInsertModel(Node):
                 io.Conditioning.Input(
                     "remove", optional=True, tooltip="Make Pairs' prompt. With it, removal is learned too."
                 ),
-                text("name", "style", "What the file in models/loras/insertion is called."),
+                text(
+                    "name", "", "What the file in models/loras/insertion is called. Empty is the pairs' name."
+                ),
                 integer("steps", 1000, 1, 5000, "Training steps, of one picture each."),
                 advanced(integer("rank", 16, 1, 128, "Of the LoRA.")),
                 advanced(number("learning_rate", 1e-4, 1e-6, 1e-2, "AdamW's, held constant.", 1e-6)),
@@ -50,5 +53,11 @@ class AdaptInsertModel(Node):
         **settings: Any,
     ) -> io.NodeOutput:
         editor = Editor("Adapt Insert Model", model, vae, insert=insert, remove=remove)
-        fine_tune = adapt(editor, pairs, insert, remove, name, TrainingDisplay(), **settings)
-        return fine_tune_result(model, fine_tune)
+        if not pairs:
+            raise PairError(
+                "Filter Pairs kept no pair. Click the good ones there, or lower its `strictness`."
+            )
+        name, display = name.strip() or pairs[0].style, TrainingDisplay()
+        return fine_tune_result(
+            model, adapt(editor, pairs, insert, remove, name, display, **settings), display
+        )

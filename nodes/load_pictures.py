@@ -21,6 +21,7 @@ from ..compositing.geometry import Extent
 from .base import Menu, Node, schema, with_preview
 from .batches import MAX_LIST, MAX_PIXELS, check_list, check_size, image_batch
 from .previews import for_canvas
+from .sources import from_file
 
 MAX_NAMED = 5  # files in one error
 
@@ -166,7 +167,8 @@ def _extent(path: Path) -> Extent:
 
 
 def _with_mask(folder: str, entry: PictureFile) -> tuple[Tensor, Tensor]:
-    image, clear = load_image(f"{folder}/{entry.picture.name}")
+    image, clear = load_image(name := f"{folder}/{entry.picture.name}")
+    from_file(image, name)
     if entry.mask is not None:
         drawn, clear = load_image(f"{folder}/{entry.mask.name}")
         return image, torch.from_numpy(

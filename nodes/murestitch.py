@@ -31,8 +31,9 @@ from .base import (
     text,
     with_preview,
 )
-from .batches import MAX_BATCH, check_list, image_batch, mask_batch, masked_list, naming
+from .batches import MAX_BATCH, check_list, image_batch, mask_batch, masked_list
 from .previews import for_canvas, preview
+from .sources import about, folder_of
 from .training_display import TrainingDisplay, fine_tune_outputs, fine_tune_result
 
 ENCODER = io.Custom("MURESTITCH_ENCODER")
@@ -55,8 +56,8 @@ def _shared_inputs() -> list[Any]:
 def _references(images: list[Tensor], masks: list[Tensor] | None, marks: Polarity) -> list[Reference]:
     """Sorted by content, so that the order in which they are wired changes nothing."""
     found, photos = [], masked_list("references", images, "reference_masks", masks, inference.MAX_REFERENCES)
-    for place, (picture, mask) in enumerate(photos, 1):
-        with naming(f"Reference {place}", "reference_masks"):
+    for index, (picture, mask) in enumerate(photos):
+        with about(images, index, "reference_masks", "Reference"):
             found.append(Reference.of(picture, mask, marks))
     return sorted(found, key=lambda reference: reference.key)
 
@@ -103,14 +104,14 @@ class MureStitchFinetune(Node):
 
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return schema(
+        node = schema(
             "MagicInsertMureStitchFinetune",
             "MureStitch Finetune",
             Menu.OBJECT,
             "Learns an object's details from its photos, and saves the result.",
             [
                 *_shared_inputs(),
-                text("name", "object", "What the file in models/loras/murestitch is called."),
+                text("name", "", "What the saved file is called. Empty is the name of the photos' folder."),
                 choice(
                     "recipe",
                     list(RECIPES),
@@ -124,6 +125,7 @@ class MureStitchFinetune(Node):
             fine_tune_outputs(),
             is_input_list=True,
         )
+        return with_preview(node)
 
     @classmethod
     def run(
@@ -134,11 +136,14 @@ class MureStitchFinetune(Node):
         references: list[Tensor],
         reference_masks: list[Tensor] | None,
         mask_marks: Polarity,
+        name: str,
         **settings: Any,
     ) -> io.NodeOutput:
         inference.check_model("MureStitch Finetune", model, vae)
         photos = _references(references, reference_masks, mask_marks)
-        return fine_tune_result(model, finetune(model, vae, encoder, photos, TrainingDisplay(), **settings))
+        name, display = name.strip() or folder_of(references), TrainingDisplay()
+        trained = finetune(model, vae, encoder, photos, display, name=name, **settings)
+        return fine_tune_result(model, trained, display)
 
 
 class MureStitchMultiRef(Node):

@@ -1,20 +1,21 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import folder_paths
-from comfy_api.latest import io, ui
+import torch
+from comfy_api.latest import io
 from torch import Tensor
 
 from ..common.errors import NoSubjectError, PairError
-from ..common.files import safe_stem
+from ..common.files import MAX_STEM, key_of, safe_stem
 from ..compositing.cutout.masks import Polarity, subject_alpha
 from ..compositing.images import from_pil
 from ..models.bootstrap.adaptation import PAIR_RESOLUTION
 from ..models.bootstrap.contact_sheet import Review, contact_sheets
 from ..models.bootstrap.faults import judge
-from ..models.bootstrap.filtering import overrules, survivors
-from ..models.bootstrap.pairs import Original, Pair, stored_pairs
+from ..models.bootstrap.filtering import advice, overrules
+from ..models.bootstrap.pairs import FOLDER_PREFIX, Original, Pair, stored_pairs
 from ..models.bootstrap.prompts import pair_prompts
 from ..models.bootstrap.removal import make_pairs
 from ..models.host import progress
@@ -32,15 +33,18 @@ from .base import (
     schema,
     seed,
     text,
+    with_preview,
 )
-from .batches import MAX_LIST, image_batch, masked_list, naming
+from .batches import MAX_LIST, image_batch, masked_list
 from .load_pictures import folder_fingerprint
+from .previews import for_canvas, preview
+from .sources import about, folder_of, name_of
 
 PAIRS = io.Custom("MAGIC_INSERT_PAIRS")  # a tuple of Pair
 
 
 def pair_folder(name: str) -> Path:
-    return Path(folder_paths.get_output_directory(), "magic-insert", f"pairs-{safe_stem(name, 'style')}")
+    return Path(folder_paths.get_output_directory(), "magic-insert", FOLDER_PREFIX + safe_stem(name, "style"))
 
 
 def _name() -> Any:
@@ -63,13 +67,17 @@ class PairPrompts(Node):
             [
                 io.String.Output(display_name="prompts", tooltip="For a text encoder.", is_output_list=True),
                 io.Int.Output(display_name="seeds", tooltip="One for each prompt.", is_output_list=True),
+                io.String.Output(display_name="name", tooltip="For Make Pairs: a folder for each style."),
             ],
         )
 
     @classmethod
     def run(cls, count: int, style: str, seed: int) -> io.NodeOutput:
         seeds = [(seed * MAX_LIST + index) % 2**64 for index in range(count)]
-        return io.NodeOutput(pair_prompts(count, seed, style), seeds)
+        name, key = style.strip(), key_of(style.strip())
+        if len(name) > MAX_STEM:  # two long styles may begin alike
+            name = f"{name[: MAX_STEM - len(key) - 1]} {key}"
+        return io.NodeOutput(pair_prompts(count, seed, style), seeds, name)
 
 
 class MakePairs(Node):
@@ -78,7 +86,7 @@ class MakePairs(Node):
 
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return schema(
+        node = schema(
             "MagicInsertMakePairs",
             "Make Pairs",
             Menu.BOOTSTRAP,
@@ -112,10 +120,14 @@ class MakePairs(Node):
             [PAIRS.Output(display_name="pairs", tooltip="For Filter Pairs.")],
             is_input_list=True,
         )
+        return with_preview(node)
 
     @classmethod
-    def fingerprint_inputs(cls, name: Sequence[str | None] = ("style",), **_: object) -> str | float:
-        return LoadPairs.fingerprint_inputs(name[0])  # so that a deleted or retouched pair is noticed
+    def fingerprint_inputs(cls, **_: object) -> str:
+        """So that a deleted or retouched pair is noticed. A `name` that is wired in is not known yet."""
+        return repr(
+            [folder_fingerprint(each) for each in sorted(pair_folder("").parent.glob(f"{FOLDER_PREFIX}*"))]
+        )
 
     @classmethod
     def run(
@@ -136,26 +148,32 @@ class MakePairs(Node):
         jobs, empty = masked_list("images", images, "masks", masks, MAX_LIST), []
 
         def originals() -> Iterator[Original]:
-            for place, (picture, mask) in enumerate(jobs, 1):
-                progress.show(place - 1, len(jobs), f"Picture {place} of {len(jobs)}", None)
+            for index, (picture, mask) in enumerate(jobs):
+                progress.show(index, len(jobs), f"Picture {index + 1} of {len(jobs)}")
                 try:
-                    with naming(f"Picture {place}", "masks"):
+                    with about(images, index, "masks"):
                         if (alpha := subject_alpha(picture, mask, mask_marks)) is None:
                             raise NoSubjectError("there is no mask")
                         original = Original.of(picture, alpha, resolution)
                 except NoSubjectError:  # one dud among generated pictures should not stop the rest
-                    empty.append(place)
+                    empty.append(name_of(images, index))
                 else:
                     yield original
 
-        made = make_pairs(
-            originals(), editor, positive, negative, Sampling(**settings), erase, pair_folder(name)
+        folder = pair_folder(name.strip() or folder_of(images))
+        made = dict.fromkeys(
+            make_pairs(originals(), editor, positive, negative, Sampling(**settings), erase, folder)
         )
-        if not (pairs := tuple(dict.fromkeys(made))):
-            raise PairError("No subject was found in any picture. Wire each subject's mask into `masks`.")
-        skipped = f"; no subject in picture {', '.join(map(str, empty))}" * bool(empty)
-        progress.show(len(jobs), len(jobs), f"{len(pairs)} pairs{skipped}", None)
-        return io.NodeOutput(pairs)
+        if not made:
+            raise PairError(
+                "No subject was found in any picture. Mark each one in Select Subject, for `masks`."
+            )
+        if not (pairs := tuple(pair for pair in made if pair.is_whole)):
+            raise PairError(f"All of these pairs were deleted. To make them again, delete {folder} too.")
+        lines = [f"{len(pairs)} pairs in output/magic-insert/{folder.name}"]
+        lines += [f"{len(made) - len(pairs)} that you deleted stay out."] * (len(made) > len(pairs))
+        lines += [f"No subject in {', '.join(empty)}."] * bool(empty)
+        return io.NodeOutput(pairs, ui=for_canvas({"note": "\n".join(lines), "doubtful": bool(empty)}))
 
 
 class LoadPairs(Node):
@@ -190,12 +208,12 @@ class FilterPairs(Node):
             "MagicInsertFilterPairs",
             "Filter Pairs",
             Menu.BOOTSTRAP,
-            "Rejects failed removals, and shows each pair with its scores so that you can overrule it.",
+            "Rejects failed removals, and shows every pair. Click one to overrule it.",
             [
                 PAIRS.Input("pairs", tooltip="From Make Pairs or Load Pairs."),
                 number("strictness", 1, 0, 3, "Scales every score. A score over 1 rejects; 0 keeps all."),
-                text("keep", "", "Numbers from the sheet to keep anyway, such as 3, 7, 10-12."),
-                text("reject", "", "Numbers from the sheet to reject anyway."),
+                text("keep", "", "Pairs to keep anyway, such as 3, 7, 10-12. A click fills it in."),
+                text("reject", "", "Pairs to reject anyway. A click fills it in."),
             ],
             [
                 PAIRS.Output(display_name="pairs", tooltip="Those that were kept."),
@@ -206,14 +224,32 @@ class FilterPairs(Node):
 
     @classmethod
     def run(cls, pairs: tuple[Pair, ...], strictness: float, keep: str, reject: str) -> io.NodeOutput:
+        if not pairs:
+            raise PairError("`pairs` is empty: the filter before this one kept none.")
         decided, reviews = overrules(pairs, keep, reject), []
         for done, pair in enumerate(pairs):
-            progress.show(done, len(pairs), f"Pair {done + 1} of {len(pairs)}", None)
+            progress.show(done, len(pairs))
             verdict = judge(pair.original(), pair.picture("removed"), strictness)
             reviews.append(Review(pair, verdict, decided.get(pair.number)))
-        pages = contact_sheets(reviews)
-        # Shown first, so that the sheet is there to read even if nothing is left.
-        summary = f"Kept {sum(review.kept for review in reviews)} of {len(pairs)}"
-        progress.show(len(pairs), len(pairs), summary, pages[0])
-        sheet = image_batch([from_pil(page) for page in pages])
-        return io.NodeOutput(survivors(reviews), sheet, ui=ui.PreviewImage(sheet))
+        sheet = image_batch([from_pil(page) for page in contact_sheets(reviews)])
+        shown = {
+            "pairs": [_card(review) for review in reviews],
+            "style": pairs[0].style,
+            "note": advice(reviews),
+            "doubtful": True,
+            "values": {"keep": keep, "reject": reject},
+        }
+        return io.NodeOutput(
+            tuple(review.pair for review in reviews if review.kept), sheet, ui=for_canvas(shown)
+        )
+
+
+def _card(review: Review) -> dict[str, Any]:
+    """For `web/pairs.js`."""
+    picture = preview(torch.cat([review.pair.picture(part) for part in ("target", "removed")], -1))
+    return {
+        "number": review.pair.number,
+        "picture": picture,
+        "faults": review.verdict.faults,
+        "scores": review.scores,
+    }

@@ -13,8 +13,9 @@ from ..models.selection.networks import Networks, what_is_missing
 from ..models.selection.picks import Picks, fingerprint, parse, picks_for
 from ..models.selection.selector import ForegroundSelector, MaskUse, Selection, SubjectSelector
 from .base import Menu, Node, advanced, choice, integer, mask_marks, number, schema, text, with_preview
-from .batches import MAX_BATCH, MAX_LIST, as_selection, mask_batch, masked_list, naming
+from .batches import MAX_BATCH, MAX_LIST, as_selection, mask_batch, masked_list
 from .previews import for_canvas, outline_preview, preview
+from .sources import about, name_of
 
 Selector = SubjectSelector | ForegroundSelector
 MAX_CHOKE, MAX_FEATHER = 32, 64  # pixels
@@ -122,8 +123,8 @@ def _select(
     alphas, notes, shown = [], [], []
     for place, (picture, given) in enumerate(photos):
         progress.show(place, len(photos))
-        name = f"Picture {place + 1}" * (len(photos) > 1)
-        with naming(name, "mask") if name else nullcontext():
+        name = name_of(image, place) * (len(photos) > 1)
+        with about(image, place, "mask") if name else nullcontext():
             selection = select_one(selector(picture, given), own[place], stray=any(entries) and not any(own))
         alphas.append(adjust_edge(selection.alpha, choke, feather))
         notes.append(f"{name}: " * bool(name) + selection.note)

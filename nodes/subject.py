@@ -23,9 +23,10 @@ from .base import (
     schema,
     seed,
     text,
+    with_preview,
 )
 from .batches import image_batch, mask_batch, masks, paired, pictures
-from .training_display import TrainingDisplay, loss_preview
+from .training_display import TrainingDisplay
 
 
 def _base_inputs() -> list[Any]:
@@ -47,7 +48,7 @@ def _subject_outputs() -> list[Any]:
 class PersonalizeSubject(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return schema(
+        node = schema(
             "MagicInsertPersonalizeSubject",
             "Personalize Subject",
             Menu.SUBJECT,
@@ -57,7 +58,7 @@ class PersonalizeSubject(Node):
                 io.Vae.Input("vae", tooltip="The same checkpoint's VAE."),
                 io.Image.Input("image", tooltip="One picture of the subject, or a batch."),
                 io.Mask.Input("mask", optional=True, tooltip="From Select Subject. Either way round."),
-                text("name", "subject", "What the saved subject is called."),
+                text("name", "", "What the saved subject is called. Empty calls it by its `noun`."),
                 text(
                     "noun", "character", "What it is, such as dog or robot. The tokens start from this word."
                 ),
@@ -86,6 +87,7 @@ class PersonalizeSubject(Node):
                 loss_output(),
             ],
         )
+        return with_preview(node)
 
     @classmethod
     def run(
@@ -104,15 +106,14 @@ class PersonalizeSubject(Node):
             Photo.of(picture, matte, mask_marks)
             for picture, matte in paired(image=pictures("image", image), mask=masks("mask", mask))
         ]
-        subject = personalize(model, clip, vae, photos, options, TrainingDisplay())
+        subject = personalize(model, clip, vae, photos, options, display := TrainingDisplay())
         portrait, alpha = photos[0].portrait(options.resolution or native_resolution(model))
-        losses = subject.record.losses
         return io.NodeOutput(
             *subject.apply(model, clip),
             image_batch([portrait]),
             mask_batch([alpha]),
-            {"loss": losses},
-            ui=loss_preview(losses),
+            {"loss": subject.losses},
+            ui=display.result(subject, subject.usage),
         )
 
 

@@ -2,25 +2,25 @@
 
 import time
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
-import numpy as np
-from comfy_api.latest import io, ui
-from PIL import Image, ImageDraw
-from scipy.ndimage import uniform_filter1d
+from comfy_api.latest import io
 
-from ..compositing.images import from_pil
 from ..models.host import progress
 from ..models.host.weights import with_lora
 from ..models.training.fine_tune import FineTune
+from ..models.training.store import Trained
 from .base import loss_output
-from .batches import image_batch
+from .previews import for_canvas
 
-WIDTH, HEIGHT, MARGIN = 480, 200, 14
-REDRAW_SECONDS = 1  # drawing the curve at every step would slow a GPU's training
+REDRAW_SECONDS = 1  # sending the curve at every step would slow a GPU's training
+LAST_SHARE = 10  # the final loss is the mean of the last tenth: one step's mostly shows its noise level
 
 
 class TrainingDisplay:
+    """Feeds `web/training.js`."""
+
     def __init__(self) -> None:
         self._first: tuple[int, float] | None = None
         self._drawn_at = 0.0
@@ -29,14 +29,31 @@ class TrainingDisplay:
         now = time.monotonic()
         # Timed from the end of the first step, which also pays for warming up.
         first_step, first_time = self._first = self._first or (done, now)
-        text = f"Step {done} of {steps}"
+        if now - self._drawn_at < REDRAW_SECONDS:
+            progress.show(done, steps)
+            return
+        text, self._drawn_at = f"Step {done} of {steps}", now
         if done > first_step:
             minutes, seconds = divmod(round((now - first_time) / (done - first_step) * (steps - done)), 60)
             text += f", {minutes}:{seconds:02} left"
-        curve = None
-        if losses and now - self._drawn_at > REDRAW_SECONDS:
-            curve, self._drawn_at = loss_curve(losses, steps), now
-        progress.show(done, steps, text, curve)
+        progress.show(done, steps, text, _curve(losses, steps))
+
+    def result(self, trained: Trained, advice: str = "") -> dict[str, list[str]]:
+        """The node's `ui`."""
+        losses, steps = trained.losses, len(trained.losses)
+        if self._first is None:
+            how = "Found"
+        else:
+            how = f"Resumed after step {had}, and saved as" if (had := self._first[0] - 1) else "Saved as"
+        final = fmean(losses[-max(1, steps // LAST_SHARE) :])
+        lines = (f"{how} {trained.file}", f"Loss {final:.4f} after {steps} step{'s' * (steps != 1)}", advice)
+        return for_canvas(
+            {"note": "\n".join(filter(None, lines)), "lora": trained.file} | _curve(losses, steps)
+        )
+
+
+def _curve(losses: Sequence[float], steps: int) -> dict[str, Any]:
+    return {"losses": [round(loss, 5) for loss in losses], "steps": steps}
 
 
 def fine_tune_outputs() -> list[Any]:
@@ -47,26 +64,6 @@ def fine_tune_outputs() -> list[Any]:
     ]
 
 
-def fine_tune_result(model: Any, fine_tune: FineTune) -> io.NodeOutput:
+def fine_tune_result(model: Any, fine_tune: FineTune, display: TrainingDisplay) -> io.NodeOutput:
     tuned = with_lora(model, fine_tune.weights, 1.0, "The saved training")
-    return io.NodeOutput(
-        tuned, fine_tune.weights, {"loss": fine_tune.losses}, ui=loss_preview(fine_tune.losses)
-    )
-
-
-def loss_preview(losses: Sequence[float]) -> ui.PreviewImage:
-    return ui.PreviewImage(image_batch([from_pil(loss_curve(losses, len(losses)))]))
-
-
-def loss_curve(losses: Sequence[float], steps: int) -> Image.Image:
-    """Each step's loss, which mostly shows the noise level that it drew, under a running mean."""
-    values = np.array(losses)
-    mean = uniform_filter1d(values, max(1, steps // 10))
-    image = Image.new("RGB", (WIDTH, HEIGHT), "#1e1e1e")
-    draw = ImageDraw.Draw(image)
-    x = MARGIN + np.arange(len(values)) * (WIDTH - 2 * MARGIN) / max(1, steps - 1)
-    for series, colour, width in ((values, "#41505f", 1), (mean, "#ffb84d", 2)):
-        y = HEIGHT - MARGIN - series / max(values.max(), 1e-9) * (HEIGHT - 3 * MARGIN)
-        draw.line(list(zip(x, y, strict=True)), colour, width)
-    draw.text((MARGIN, 6), f"loss {mean[-1]:.4f} after {len(values)} steps", "#dddddd", font_size=13)
-    return image
+    return io.NodeOutput(tuned, fine_tune.weights, {"loss": fine_tune.losses}, ui=display.result(fine_tune))

@@ -205,10 +205,11 @@ class TestOneServer:
                     each["inputs"]["vae_name"] = "sd.safetensors"
             if name == "bootstrap":
                 inputs_of(prompt, "Canvas").update(width=256, height=256)
-                inputs_of(prompt, "Adapt Insert Model")["name"] = "inpainting"
+                inputs_of(prompt, "Pair Prompts")["style"] = "ink wash"
             seeded.write(seeded_server.base / "models", SD_VAE, seeded.vae_shapes())
             seeded_server.run(prompt)
-        assert len(list(seeded_server.base.glob("models/loras/insertion/inpainting-*"))) == 1
+        assert len(list(seeded_server.base.glob("output/magic-insert/pairs-ink_wash/*.json"))) == 2
+        assert len(list(seeded_server.base.glob("models/loras/insertion/ink_wash-*"))) == 1
 
 
 def test_a_new_server_finds_the_subject_and_can_be_cancelled(seeded_base, first_picture):

@@ -123,7 +123,7 @@ ABOUT = {
         "Teaches the model that paints shadows a style, from its own pictures with the subject taken out.",
         (
             "Set `style`, or leave it empty for many.",
-            "Run only Filter Pairs, and overrule it where you differ.",
+            "Run only Filter Pairs, and click any pair that it judged wrongly.",
             "Press **Run** to train.",
         ),
         "check the outlines, or wire Load Pictures in place of Decode to use your own pictures",

@@ -56,7 +56,7 @@ def pictures(graph: Graph, subject: Any = None, scene: Any = None) -> tuple[Node
     """Each is a file for Load Picture, or the title and folder of a Load Pictures."""
     read_me(graph)
     first, second = (
-        graph.show(PICTURES, "MagicInsertLoadPictures", given[0], 220, folder=given[1])
+        graph.show(PICTURES, "MagicInsertLoadPictures", given[0], 300, folder=given[1])
         if isinstance(given, tuple)
         else graph.show(PICTURES, "MagicInsertLoadPicture", title, 342, image=given)
         for title, given in (("Subject", subject or SUBJECT), ("Scene", scene or SCENE))

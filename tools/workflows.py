@@ -99,7 +99,6 @@ def magic_insert(graph: Graph, *, pose: str = "", by_llm: bool = False, sdxl_onl
         "Personalize Subject",
         520,
         **inputs,
-        name="robot",
         noun="robot",
     )
     model = parts.styled(graph, learned["model"], scene["image"])
@@ -137,7 +136,6 @@ def murestitch(graph: Graph, *, restyled: bool = False) -> None:
         "MureStitch Finetune",
         520,
         **inputs,
-        name="robot",
         recipe="lora",
     )
     inputs |= {"model": tuned["model"], "scene": scene["image"]}
@@ -181,6 +179,7 @@ def bootstrap(graph: Graph) -> None:
     masks = parts.selected(graph, pictures, group=parts.adjustment("Check the outlines"))["mask"]
     remove = parts.prompt(graph, "Removal prompt", text, parts.REMOVE)
     inputs = {"model": model, "vae": vae, "positive": remove, "images": pictures, "masks": masks}
+    inputs["name"] = listed["name"]
     made = graph.show(
         parts.adjustment("Change the removals", 360),
         "MagicInsertMakePairs",

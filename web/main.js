@@ -1,12 +1,15 @@
 import { app } from "../../scripts/app.js";
 import { boxTool } from "./box.js";
 import { linkDenoise } from "./denoise.js";
+import { addFolder } from "./folder.js";
 import { lightTool } from "./light.js";
 import { addNote, fillInPrefix } from "./note.js";
+import { addPairs } from "./pairs.js";
 import { addCandidates } from "./pick.js";
 import { placeTool } from "./place.js";
 import { selectTool } from "./select.js";
 import { addStage } from "./stage.js";
+import { addSubject, addTraining } from "./training.js";
 
 const STAGES = {
   MagicInsertSelectSubject: { label: "Subject selection", tool: selectTool, size: [420, 620] },
@@ -17,13 +20,23 @@ const STAGES = {
   MagicInsertMureStitchMultiRef: { label: "Object box", tool: boxTool, size: [440, 800] },
 };
 
-const NOTED = ["BootstrappedInsert", "LayersFromEdit", "Restyle", "LoadPictures", "SaveLayers"].map((name) => `MagicInsert${name}`);
+const PANELS = {
+  MagicInsertPickBest: addCandidates,
+  MagicInsertLoadPictures: addFolder,
+  MagicInsertFilterPairs: addPairs,
+  MagicInsertLoadSubject: addSubject,
+  MagicInsertPersonalizeSubject: addTraining,
+  MagicInsertAdaptInsertModel: addTraining,
+  MagicInsertMureStitchFinetune: addTraining,
+};
+
+const NOTED = ["BootstrappedInsert", "LayersFromEdit", "Restyle", "MakePairs", "SaveLayers"].map((name) => `MagicInsert${name}`);
 
 app.registerExtension({
   name: "MagicInsert.Stage",
   nodeCreated(node) {
     if (NOTED.includes(node.comfyClass)) addNote(node);
-    if (node.comfyClass === "MagicInsertPickBest") addCandidates(node);
+    PANELS[node.comfyClass]?.(node);
     if (node.comfyClass?.startsWith("MagicInsertSave")) fillInPrefix(node);
     linkDenoise(node);
     const stage = STAGES[node.comfyClass];

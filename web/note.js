@@ -2,6 +2,7 @@
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { element } from "./elements.js";
 import { widgetOf } from "./graph.js";
 import { addPanel } from "./panel.js";
 
@@ -15,15 +16,13 @@ function link(file) {
   return anchor;
 }
 
+export function noteOf(run) {
+  const style = `white-space:pre-line;overflow-wrap:anywhere;user-select:text;color:${run?.doubtful ? "#ffb84d" : "inherit"}`;
+  return element("div", style, { role: "status" }, ...(run?.files?.map(link) ?? [run?.note ?? ""]));
+}
+
 export function addNote(node) {
-  const heights = { getMinHeight: () => HEIGHT, getMaxHeight: () => HEIGHT };
-  addPanel(node, "note", heights, () => undefined, (run) => {
-    const element = document.createElement("div");
-    element.setAttribute("role", "status");
-    element.style.cssText = `white-space:pre-line;overflow-wrap:anywhere;user-select:text;color:${run?.doubtful ? "#ffb84d" : "inherit"}`;
-    element.append(...(run?.files?.map(link) ?? [run?.note ?? ""]));
-    return [element];
-  });
+  addPanel(node, "note", { getMinHeight: () => HEIGHT, getMaxHeight: () => HEIGHT }, () => undefined, (run) => [noteOf(run)]);
 }
 
 /** The page fills in %date:…% and %Node.widget%, but only on core's own list of nodes. */

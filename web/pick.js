@@ -1,40 +1,25 @@
 // The candidates on Pick Best, side by side and the best first. A click chooses one.
 
-import { api } from "../../scripts/api.js";
-import { app } from "../../scripts/app.js";
-import { read, write } from "./graph.js";
+import { choose, element, pressable, viewUrl } from "./elements.js";
+import { read } from "./graph.js";
 import { addPanel } from "./panel.js";
 
 const CHOSEN = "#6fe08a";
 
-function element(tag, style, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.style.cssText = style;
-  made.append(...children);
-  return made;
-}
-
 function card(node, { place, picture, scores, reasons }, best, choice) {
   const chosen = choice ? choice === place : best;
-  const { filename, subfolder, type } = picture;
-  const src = api.apiURL(`/view?${new URLSearchParams({ filename, subfolder, type })}`);
   const button = element(
     "button",
     `padding:3px;border:2px solid ${chosen ? CHOSEN : "transparent"};border-radius:6px;background:#1b1b1f;` +
       "color:#b4b4bc;font:11px sans-serif;cursor:pointer;display:flex;flex-direction:column;gap:2px;min-width:0",
     { type: "button", ariaPressed: String(chosen), ariaLabel: `Candidate ${place}` },
-    element("img", "width:100%;aspect-ratio:1;object-fit:contain", { src, alt: "", draggable: false }),
+    element("img", "width:100%;aspect-ratio:1;object-fit:contain", { src: viewUrl(picture), alt: "", draggable: false }),
     element("b", "color:#eee", {}, `${place}${best ? " · best" : ""}${chosen && !best ? " · your choice" : ""}`),
     scores,
     ...reasons.map((reason) => element("span", "color:#ffb84d", {}, reason)),
   );
-  button.addEventListener("pointerdown", (event) => event.stopPropagation());
-  button.addEventListener("click", () => {
-    app.canvas.emitBeforeChange();
-    write(node, { choice: best ? 0 : place }); // 0 goes on following the best when the seed changes
-    app.canvas.emitAfterChange();
-  });
-  return button;
+  // 0 goes on following the best when the seed changes.
+  return pressable(button, () => choose(node, { choice: best ? 0 : place }));
 }
 
 export function addCandidates(node) {

@@ -10,7 +10,7 @@ import { fromFile, fromRun } from "./pictures.js";
 const runs = new Map();
 let latest = {};
 
-api.addEventListener("executed", async ({ detail }) => {
+async function record({ detail }) {
   const { magic_insert: shown, files } = detail.output ?? {};
   if (!(shown || files)) return;
   if (latest.id !== detail.prompt_id) latest = { id: detail.prompt_id, queued: queuedAs(detail.prompt_id) };
@@ -19,7 +19,16 @@ api.addEventListener("executed", async ({ detail }) => {
   if (!inputs) return;
   const sources = Object.fromEntries(Object.entries(inputs).map(([name, value]) => [name, filesBehind(prompt, value)]));
   runs.set(`${extra.extra_pnginfo?.workflow?.id}/${detail.node}`, { ...JSON.parse(shown?.[0] ?? "{}"), files, prompt, inputs, sources });
-});
+}
+
+api.addEventListener("executed", record);
+api.addEventListener("magic_insert.progress", record);
+for (const ending of ["execution_interrupted", "execution_error"]) {
+  api.addEventListener(ending, async () => {
+    await latest.queued;
+    for (const [key, run] of runs) if (run.running) runs.set(key, { ...run, running: false, note: `Stopped. ${run.note.split(",")[0]}` });
+  });
+}
 
 /** The server's record of a run: its number, id, prompt and extra data. */
 async function queuedAs(id) {

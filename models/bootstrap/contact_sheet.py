@@ -23,6 +23,11 @@ class Review(NamedTuple):
     def kept(self) -> bool:
         return not self.verdict.faults if self.overruled is None else self.overruled
 
+    @property
+    def scores(self) -> str:
+        each = (f"{name} {min(max(score, 0), 9.9):.1f}" for name, score in self.verdict.scores.items())
+        return "   ".join(each).replace(" remains", "")
+
 
 def contact_sheets(reviews: Sequence[Review]) -> list[Image.Image]:
     """Pages of one size. Each cell has the original on the left and the model's removal on the right."""
@@ -49,7 +54,4 @@ def _draw(page: Image.Image, review: Review, left: int, top: int) -> None:
     reasons = ", ".join(review.verdict.faults[:2])
     title = f"{review.pair.number}  {outcome}" + f": {reasons}" * bool(reasons)
     draw.text((left + 6, top + 3), title, "white", ImageFont.load_default(16))
-    scores = "   ".join(
-        f"{name} {min(max(score, 0), 9.9):.1f}" for name, score in review.verdict.scores.items()
-    )
-    draw.text((left + 6, top + 26), scores.replace(" remains", ""), "#dddddd", ImageFont.load_default(12))
+    draw.text((left + 6, top + 26), review.scores, "#dddddd", ImageFont.load_default(12))

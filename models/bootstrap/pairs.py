@@ -22,6 +22,8 @@ from ...compositing.registration import align
 from ..insertion.window import crop_around, ground_around
 
 VERSION = 1
+FOLDER_PREFIX = "pairs-"
+MADE = "made.txt"  # lists every pair that was made, so that one which is gone is known to have been deleted
 PARTS = ("input", "target", "removed", "mask")
 # An inpainting model rebuilds a subject from any trace of it, so the hole covers more than the mask.
 FAINT_ALPHA = 0.1
@@ -74,6 +76,15 @@ class Pair:
     def key(self) -> str:
         return self.record.stem.partition("-")[2]
 
+    @property
+    def style(self) -> str:
+        """The name that it was made under."""
+        return self.record.parent.name.removeprefix(FOLDER_PREFIX)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.record.exists() and all(self.file(part).exists() for part in PARTS)
+
     def file(self, part: str) -> Path:
         return self.record.with_name(f"{self.record.stem}-{part}.png")
 
@@ -82,9 +93,7 @@ class Pair:
             with Image.open(self.file(part)) as image, Image.open(self.file("target")) as target:
                 picture = resize(from_pil(image), Extent(*target.size))  # it may have been retouched
         except OSError as error:
-            raise PairError(
-                f"{self.file(part)} cannot be read. Delete {self.record.name} to make that pair again."
-            ) from error
+            raise PairError(f"{self.file(part)} cannot be read. Delete it to leave that pair out.") from error
         return picture[:1] if part == "mask" else picture[:3]
 
     def original(self) -> Original:
@@ -96,17 +105,32 @@ class Pair:
             record = json.loads(self.record.read_bytes())
             version, erased = record["version"], record.get("erased")
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise PairError(f"{self.record} is damaged. Delete it to make that pair again.") from error
+            raise PairError(f"{self.record} is damaged. Delete it to leave that pair out.") from error
         if version != VERSION:
             raise PairError(f"{self.record} was saved by a newer Magic Insert. Update the pack to open it.")
         return bool(erased)
 
 
+def made_pairs(folder: Path) -> list[Pair]:
+    """Every pair that was made in a folder, by number, with those that have been deleted since."""
+    stems = {*_listed(folder), *(path.stem for path in folder.glob("*.json"))}
+    pairs = (Pair(folder / f"{stem}.json") for stem in stems if re.fullmatch(r"\d+-[0-9a-f]{12}", stem))
+    return sorted(pairs, key=lambda pair: (pair.number, pair.key))
+
+
 def stored_pairs(folder: Path) -> list[Pair]:
     """The whole pairs in a folder, by number."""
-    pairs = (Pair(path) for path in folder.glob("*.json") if re.fullmatch(r"\d+-[0-9a-f]{12}", path.stem))
-    whole = (pair for pair in pairs if all(pair.file(part).exists() for part in PARTS))
-    return sorted(whole, key=lambda pair: pair.number)
+    return [pair for pair in made_pairs(folder) if pair.is_whole]
+
+
+def list_made(folder: Path) -> None:
+    if (stems := [pair.record.stem for pair in made_pairs(folder)]) != _listed(folder):
+        with atomic(folder / MADE) as partial:
+            partial.write_text("".join(f"{stem}\n" for stem in stems))
+
+
+def _listed(folder: Path) -> list[str]:
+    return (folder / MADE).read_text("utf-8-sig", "replace").split() if (folder / MADE).exists() else []
 
 
 def aligned_removal(original: Original, output: Tensor) -> Tensor:

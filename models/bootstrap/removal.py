@@ -10,7 +10,7 @@ from ..host.family import Role
 from ..host.sampling import Sampling
 from ..insertion.editor import Editor
 from ..training.keys import Fingerprints, result_key
-from .pairs import Original, Pair, store_pair, stored_pairs
+from .pairs import Original, Pair, list_made, made_pairs, store_pair
 
 
 def make_pairs(
@@ -22,11 +22,12 @@ def make_pairs(
     erase: bool,
     folder: Path,
 ) -> Iterator[Pair]:
-    """A pair for each original. One that is in `folder` already, made in the same way, is not made again."""
+    """A pair for each original. One that was made in `folder` is not made again, even if it is gone."""
     erase = erase and editor.role is Role.INPAINT
     ids = Fingerprints.of(editor.model, editor.vae)
     method = result_key(((ids.model, ids.vae), settings, erase), prompts=(positive, negative))
-    known = {pair.key: pair for pair in stored_pairs(folder)}
+    list_made(folder)
+    known = {pair.key: pair for pair in made_pairs(folder)}
     last = max((pair.number for pair in known.values()), default=0)
     for original in originals:
         key = key_of(method, repr(original.mask.shape), to_bytes(original.picture), to_bytes(original.mask))
@@ -34,4 +35,5 @@ def make_pairs(
             output = editor.edit(*original.for_removal(erase=erase), positive, negative, settings)
             last += 1
             known[key] = store_pair(folder, last, key, original, output, erase)
+            list_made(folder)
         yield known[key]

@@ -1,7 +1,7 @@
 """CLIP text encoders: a forward pass that gradients survive, and `<subject>` in prompts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from ...common.errors import UnsupportedModelError
 from .family import Family
+from .prompt_names import look_up, spelling
 from .twin import twin
 from .weights import effective_weight
 
@@ -106,7 +107,7 @@ class SubjectTokenizer:
         used: list[Tokens] = []
 
         def stand_in(match: re.Match[str]) -> str:
-            tokens = self.subjects.get(match[1].casefold())
+            tokens = look_up(match[1], self.subjects)
             if tokens is None:
                 return match[0]
             used.append(tokens)
@@ -123,11 +124,11 @@ class SubjectTokenizer:
         return result
 
 
-def with_tokens(clip: Any, name: str, tokens: Tokens) -> Any:
-    """A clone of `clip` that reads `<subject>` and `<name>` as `tokens`. Earlier names still work."""
+def with_tokens(clip: Any, names: Iterable[str], tokens: Tokens) -> Any:
+    """A clone of `clip` that reads `<subject>` and each `<name>` as `tokens`. Earlier names still work."""
     clip = clip.clone()
     inner, known = clip.tokenizer, {}
     if isinstance(inner, SubjectTokenizer):
         inner, known = inner.inner, dict(inner.subjects)
-    clip.tokenizer = SubjectTokenizer(inner, known | {name.casefold(): tokens, "subject": tokens})
+    clip.tokenizer = SubjectTokenizer(inner, known | {spelling(name): tokens for name in (*names, "subject")})
     return clip

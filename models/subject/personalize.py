@@ -56,7 +56,8 @@ def personalize(
     """`progress` is called after each step, and may raise to cancel. A cancelled run resumes later."""
     family, recipe = check_inputs(model, clip, options), RECIPES[options.recipe]
     steps, resolution = options.steps or recipe.steps, options.resolution or native_resolution(model)
-    name, noun = options.name.strip() or "subject", options.noun.strip()
+    noun = options.noun.strip()
+    name = options.name.strip() or noun
     ids = Fingerprints.of(model, vae)
     settings = asdict(recipe) | {"steps": None, "resolution": resolution, "seed": options.seed}
     networks = (ids.model, ids.schedule, fingerprint(clip.patcher), clip.layer_idx, ids.vae)

@@ -15,6 +15,7 @@ from PIL import Image
 from torch import Tensor
 
 from ...common.errors import ModelFileError
+from ...common.files import safe_stem
 from .. import tensor_files
 from ..host.family import family_of
 from ..host.text import Tokens, check_clip, with_tokens
@@ -54,6 +55,10 @@ class Subject:
         """The tokens as a stock textual-inversion embedding."""
         return {f"clip_{key}": vectors for key, vectors in self.tokens.items()}
 
+    @property
+    def usage(self) -> str:
+        return f"Write <{safe_stem(self.record.name, 'subject')}> or <subject> in a prompt."
+
     def learned(self, start: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {**self.lora, **self.tokens}
 
@@ -68,7 +73,8 @@ class Subject:
                 f"{source} was trained on {self.record.family}, but this model is {family.value}."
             )
         check_clip(clip, family)
-        return with_lora(model, self.lora, strength, source), with_tokens(clip, self.record.name, self.tokens)
+        names = filter(None, (self.record.name, self.file))  # the file may have been renamed
+        return with_lora(model, self.lora, strength, source), with_tokens(clip, names, self.tokens)
 
     def save(self, path: Path) -> None:
         metadata = {
@@ -96,6 +102,7 @@ class Subject:
             {key: tensor.clone() for key, tensor in tensors.items()},  # Windows locks a mapped file
             {key.removeprefix("clip_"): vectors for key, vectors in embedding.items()},
             metadata["modelspec.thumbnail"],
+            path.name,
         )
 
 

@@ -23,7 +23,7 @@ class Trained(Protocol):
 
     @property
     def file(self) -> str:
-        """Its name under `models/loras`, once it is stored."""
+        """Its file's name, once it is stored."""
 
     @property
     def losses(self) -> list[float]: ...
@@ -122,4 +122,4 @@ class RunFiles(Generic[T]):
 
 
 def _filed(trained: T, relative: Path) -> T:
-    return replace(cast(Any, trained), file=relative.as_posix())
+    return replace(cast(Any, trained), file=relative.name)

@@ -131,3 +131,10 @@ def test_the_demo_takes_the_users_own_files(tmp_path):
     changed = (pixels(tmp_path / "output/demo-1.png") != pixels(tmp_path / "scene.png")).any(-1)
     assert changed[:, :100].any()
     assert not changed[:, 250:].any()  # the sky's shadow fades out 1.8 subject heights away
+
+
+def test_the_folder_routes_read_only_the_hosts_folders(server):
+    Image.new("RGB", (8, 8)).save(server.base / "outside.png")
+    for route, name in (("thumbnail", "../outside.png"), ("folder", ".."), ("subject", "../../outside.png")):
+        answer = server.request(f"/magic-insert/{route}?name={quote(name)}")
+        assert answer.keys() - {"folders"} == {"error"}

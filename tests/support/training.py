@@ -1,5 +1,7 @@
 """Training small subjects. `conftest.py` loads the fixtures."""
 
+import json
+
 import comfy.model_management
 import comfy.sd
 import pytest
@@ -65,6 +67,11 @@ def train(base, **inputs):
     with torch.inference_mode():
         defaults = {"image": batch(flattened(figure())), "steps": 3, "resolution": 64}
         return PersonalizeSubject.execute(**base | defaults | inputs).args
+
+
+def shown_by(result):
+    """What a node sends to its panel."""
+    return json.loads(result.ui["magic_insert"][0])
 
 
 def saved(name=None):

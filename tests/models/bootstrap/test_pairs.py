@@ -11,15 +11,16 @@ from PIL import Image
 from magic_insert.common.errors import MismatchError, PairError, UnsupportedModelError
 from magic_insert.compositing.filters import blur, dilate, spread
 from magic_insert.compositing.geometry import Bounds, Extent
-from magic_insert.models.bootstrap.pairs import Original, store_pair, stored_pairs
+from magic_insert.models.bootstrap.pairs import Original, store_pair
 from magic_insert.models.insertion.editor import Editor
 from magic_insert.models.insertion.window import Window, crop_around
+from magic_insert.nodes.adapt import AdaptInsertModel
 from magic_insert.nodes.effects import CastShadow
 from magic_insert.nodes.pairs import FilterPairs, LoadPairs, PairPrompts, pair_folder
 from magic_insert.tools.comfyui import PACK
 from networks import family_inputs
 from pictures import paste, textured
-from training import files, make_pairs, shadowed
+from training import files, make_pairs, shadowed, shown_by
 
 
 @pytest.fixture
@@ -52,9 +53,40 @@ def test_a_stopped_run_resumes_and_pairs_keep_their_numbers(edits, steps_run):
     steps_run.cancel_at = None
     assert [pair.number for pair in make_pairs(inputs, pictures[::-1])] == [3, 2, 1]
     assert len(edits) == 3
-    stored_pairs(pair_folder("style"))[1].file("input").unlink()
-    assert [pair.number for pair in make_pairs(inputs, pictures)] == [1, 4, 3]
-    assert make_pairs(inputs, pictures[:1], seed=1)[0].number == 5
+    assert make_pairs(inputs, pictures[:1], seed=1)[0].number == 4
+
+
+def test_a_deleted_pair_stays_out(edits):
+    inputs, pictures = family_inputs("inpainting"), [shadowed(200 + 20 * index, 200) for index in range(4)]
+    folder, (first, second, third, last) = pair_folder("style"), make_pairs(inputs, pictures)
+    (folder / "made.txt").unlink()  # as 0.2.0 left it
+    second.file("input").unlink()
+    assert make_pairs(inputs, pictures) == (first, third, last)
+    for path in folder.glob("0004-*"):
+        path.unlink()
+    assert make_pairs(inputs, pictures) == LoadPairs.execute().args[0] == (first, third)
+    assert FilterPairs.execute(pairs=(first, third), strictness=0, reject="3, 4").args[0] == (first,)
+    assert len(edits) == 4
+    assert make_pairs(inputs, pictures[:1], seed=1)[0].number == 5  # 4 is not given out again
+    with pytest.raises(PairError, match="All of these pairs were deleted"):
+        make_pairs(inputs, pictures[3:])
+
+
+def test_each_style_has_its_own_pairs_and_lora(tmp_path):
+    inputs, long = family_inputs("flux2"), "a loose and very wet watercolour on rough paper, in "
+    for style in ("oil painting", "", long + "red", long + "blue"):
+        pairs = make_pairs(inputs, [shadowed()], name=PairPrompts.execute(style=style).args[2])
+        with torch.inference_mode():
+            AdaptInsertModel.execute(**inputs, pairs=pairs, insert=inputs["positive"], steps=1)
+    names = {path.name.removeprefix("pairs-") for path in pair_folder("").parent.iterdir()}
+    assert len(names) == 4
+    assert (
+        {"oil_painting", "style"}
+        < names
+        == {name.rsplit("-", 2)[0] for name in files(tmp_path / "loras/insertion")}
+    )
+    with pytest.raises(PairError, match="kept no pair"):
+        AdaptInsertModel.execute(**inputs, pairs=(), insert=inputs["positive"])
 
 
 def test_only_an_inpainting_model_gets_a_grey_hole(edits):
@@ -112,8 +144,9 @@ def test_the_filter_names_each_fault(removals):
     assert kept == (removals.pop(None),)
     assert sheet.shape == (1, 458, 1810, 3)
     for fault, pair in removals.items():
-        with pytest.raises(PairError, match=f"commonest reason is '{fault}' .1 of 1."):
-            FilterPairs.execute(pairs=(pair,))
+        result = FilterPairs.execute(pairs=(pair,))
+        assert result.args[0] == ()
+        assert f"commonest reason is '{fault}' (1 of 1)" in shown_by(result)["note"]
 
 
 def test_the_artist_overrules(removals):
@@ -121,6 +154,7 @@ def test_the_artist_overrules(removals):
         return [pair.number for pair in FilterPairs.execute(pairs=tuple(removals.values()), **inputs).args[0]]
 
     assert kept(keep="#2; 4 \u2013 5,", reject="1") == [2, 4, 5]
+    assert kept(keep="style: 2", reject="ink: 1, 99") == [1, 2]
     assert kept(strictness=0, reject="3-99") == [1, 2]
     for inputs, message in (
         ({"keep": "9"}, "numbered 1 to 6"),
@@ -147,7 +181,7 @@ def test_version_1_pairs_open_and_others_say_why_not():
 
 
 def test_prompts_are_varied_and_a_longer_list_extends_a_shorter():
-    (few, _), (many, seeds) = (PairPrompts.execute(count=count).args for count in (10, 500))
+    (few, *_), (many, seeds, _) = (PairPrompts.execute(count=count).args for count in (10, 500))
     assert many[:10] == few
     assert len(set(many)) == len(set(seeds)) == 500
     assert all(prompt.startswith("ukiyo-e of") for prompt in PairPrompts.execute(style="ukiyo-e").args[0])

@@ -18,6 +18,7 @@ from magic_insert.common.errors import (
     UnsupportedModelError,
 )
 from magic_insert.compositing.geometry import Bounds, Extent
+from magic_insert.compositing.images import to_pil
 from magic_insert.models import tensor_files
 from magic_insert.models.host import objectstitch
 from magic_insert.models.host.weights import fingerprint
@@ -25,11 +26,12 @@ from magic_insert.models.murestitch import inference
 from magic_insert.models.murestitch.finetune import RECIPES, step_of
 from magic_insert.models.murestitch.references import Reference
 from magic_insert.models.murestitch.stitch import Patch, box_at
+from magic_insert.nodes.load_pictures import LoadPictures
 from magic_insert.nodes.murestitch import MureStitchFinetune, MureStitchMultiRef
 from magic_insert.tools import seeded
 from networks import build_model, build_objectstitch
 from pictures import batch, figure, flattened, noise_scene, textured
-from training import as_lists, files
+from training import as_lists, files, shown_by
 
 PHOTOS = [batch(flattened(figure(200))), batch(figure(150).flip(-1))]
 
@@ -110,6 +112,22 @@ def test_the_box_can_come_from_a_mask_either_way_round(stitch):
     for each in (mask, 1 - mask):
         assert torch.equal(paint(stitch, box_mask=each)[0][0], dragged)
     assert torch.equal(paint(stitch, box_mask=torch.zeros(1, 64, 64))[0][0], paint(stitch)[0][0])
+
+
+def test_photos_from_a_folder_go_by_its_names(stitch, tmp_path):
+    def train():
+        references, masks = LoadPictures.execute(folder="toys/red car").args
+        inputs = as_lists(stitch | {"recipe": "lora", "steps": 1, "resolution": 64})
+        with torch.inference_mode():
+            return MureStitchFinetune.execute(**inputs, references=references, reference_masks=masks)
+
+    (folder := tmp_path / "input/toys/red car").mkdir(parents=True)
+    for name, photo in (("front.png", PHOTOS[0]), ("street.png", noise_scene())):
+        to_pil(photo[0].movedim(-1, 0)).save(folder / name)
+    with pytest.raises(NoSubjectError, match=r"^street\.png: .*Select Subject.*out of input/toys/red car\.$"):
+        train()
+    (folder / "street.png").unlink()
+    assert shown_by(train())["note"].startswith("Saved as red_car-")
 
 
 def test_bad_input_is_named(stitch):

@@ -191,6 +191,29 @@ def test_prompts_read_subjects_by_name(base):
     assert both.tokenize("a <nobody> here") == base["clip"].tokenize("a <nobody> here")
 
 
+def test_a_subject_answers_to_the_name_that_is_listed(base, tmp_path):
+    def learned(clip, name):
+        return sum(torch.is_tensor(token) for token, _ in clip.tokenize(f"a <{name}>")["l"][0])
+
+    train(base, noun="My Dog")
+    (listed,) = SUBJECTS.names()
+    assert listed.startswith("My_Dog-")
+    clip = LoadSubject.execute(**base, subject=listed).args[1]
+    for name in (
+        "My_Dog",
+        "my dog",
+        " My Dog ",
+        listed,
+        listed.removesuffix(".safetensors"),
+        f"snapshots/{listed}",
+    ):
+        assert learned(clip, name) == 2, name
+    with pytest.raises(MagicInsertError, match="<My_Dgo>, but the subject is called <my_dog>"):
+        learned(clip, "My_Dgo")
+    SUBJECTS.locate(listed).rename(tmp_path / "loras/subjects/Rex.safetensors")
+    assert learned(LoadSubject.execute(**base, subject="Rex.safetensors").args[1], "Rex") == 2
+
+
 def test_little_memory_trains_the_same_subject(base, monkeypatch):
     expected = probe(*train(base)[:2])
     SUBJECTS.locate(SUBJECTS.names()[0]).unlink()

@@ -179,7 +179,7 @@ def test_names_stay_in_the_folder_and_overwrite_nothing(base, tmp_path):
         path.count("/") == 1 and len(path) < 90 and not set(path) & set('\\<>:"|?* ') for path in stored
     )
     assert sorted(saved(name).record.name for name in SUBJECTS.names()) == sorted(
-        name or "subject" for name in names
+        name or "character" for name in names
     )
 
 

@@ -77,7 +77,7 @@ def in_a_child(prepare, job):
 
 def read_everything(folder):
     for name in files(folder):
-        if ".partial/" not in name and not name.endswith(".json"):
+        if ".partial/" not in name and not name.endswith((".json", ".txt")):
             READERS[(folder / name).suffix](folder / name)
 
 
