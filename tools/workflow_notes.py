@@ -30,7 +30,7 @@ RUN = "Press **Run**."
 TRAIN = "Press **Run**. The first run trains the subject, which is slow. Later runs find it again."
 PLACING = (LOAD, OUTLINE, DRAG, RUN)
 LEARNING = (LOAD, OUTLINE, NOUN, DRAG, TRAIN)
-PHOTOS = "Choose a folder with 1 to 10 photos of the object, and load a scene."
+PHOTOS = "Upload 1 to 10 photos of the object, and load a scene."
 PAGES = "Page through the outlines, and correct any."
 DRAWN = "The shadow is drawn, with no diffusion model."
 SHADOW = "move the shadow, match the colours, or stand it behind something"
@@ -66,7 +66,7 @@ ABOUT = {
     "many-scenes": About(
         "A folder of scenes",
         f"One subject at the same spot in every scene of a folder. {DRAWN}",
-        ("Load a subject, and choose a folder under `input`.", OUTLINE, DRAG, RUN),
+        ("Load a subject, and upload or choose a folder of scenes.", OUTLINE, DRAG, RUN),
         "move the shadow, or match the colours",
     ),
     "behind-things": About(
@@ -86,7 +86,7 @@ ABOUT = {
         "Your subject repainted in the scene's style, with its shadow, and no training. "
         "This is the pack's shortcut; the paper's method is `magic-insert`.",
         (LOAD, OUTLINE, DRAG, "For another try, change `seed`.", RUN),
-        "stand it behind something",
+        "stand it behind something, or change the prompt",
     ),
     "magic-insert": About(
         "The paper's method",
@@ -135,7 +135,7 @@ ABOUT = {
         (
             PHOTOS,
             PAGES,
-            "Set `name`. The `lora` recipe fits a small card; `paper` needs 15 GB.",
+            "The `lora` recipe fits a small card; `paper` needs 15 GB.",
             "Drag the box.",
             TRAIN,
         ),
@@ -145,7 +145,7 @@ ABOUT = {
     "murestitch-styled": About(
         "From photos, restyled",
         "Learns an object from its photos, finds a view that fits, and paints that in the scene's style.",
-        (PHOTOS, PAGES, "Set `name`, and say what it is in Noun.", "Drag the box.", TRAIN),
+        (PHOTOS, PAGES, "Say what it is in Noun.", "Drag the box.", TRAIN),
         "choose among three candidates, or change the seed",
     ),
 }
@@ -159,7 +159,7 @@ def note(name: str, files: list[ModelFile]) -> str:
         about.gives,
         "\n".join(f"{number}. {step}" for number, step in enumerate(about.steps, 1)),
         about.below and f"**Below**, you can {about.below}.",
-        f"**Downloads** {size}: {', '.join(models)}. If any is missing, a yellow button by Run fetches it.",
+        f"**Downloads** {size}: {', '.join(models)}. If you lack any, press the yellow button by Run.",
         f"**Saves** {about.saves}",
     ]
     return "\n\n".join(filter(None, paragraphs))

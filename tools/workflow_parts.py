@@ -33,12 +33,12 @@ REPAINT = Group("Repaint", Row.STEPS, 310, 5)
 RESULT = Group("Run", Row.STEPS, 440, 6)
 
 
-def adjustment(title: str, width: int = 420) -> Group:
+def adjustment(title: str, width: int = 360) -> Group:
     return Group(title, Row.ADJUSTMENTS, width)
 
 
 FOREGROUND = adjustment("Stand it behind something")
-WORDS = adjustment("Change the prompt or the seed", 360)
+WORDS = adjustment("Change the prompt or seed", 300)
 
 
 class Klein(NamedTuple):
@@ -56,7 +56,7 @@ def pictures(graph: Graph, subject: Any = None, scene: Any = None) -> tuple[Node
     """Each is a file for Load Picture, or the title and folder of a Load Pictures."""
     read_me(graph)
     first, second = (
-        graph.show(PICTURES, "MagicInsertLoadPictures", given[0], 300, folder=given[1])
+        graph.show(PICTURES, "MagicInsertLoadPictures", given[0], 342, folder=given[1])
         if isinstance(given, tuple)
         else graph.show(PICTURES, "MagicInsertLoadPicture", title, 342, image=given)
         for title, given in (("Subject", subject or SUBJECT), ("Scene", scene or SCENE))
@@ -64,8 +64,9 @@ def pictures(graph: Graph, subject: Any = None, scene: Any = None) -> tuple[Node
     return first, second
 
 
-def prompt(graph: Graph, title: str, source: Node, text: Any) -> Output:
-    return graph.add("CLIPTextEncode", title, clip=source["clip"], text=text)["conditioning"]
+def prompt(graph: Graph, title: str, source: Node, text: Any, group: Group | None = None) -> Output:
+    group = group or Group(graph.machinery)
+    return graph.show(group, "CLIPTextEncode", title, 160, clip=source["clip"], text=text)["conditioning"]
 
 
 def sdxl(graph: Graph) -> Node:
@@ -117,7 +118,7 @@ def painted(
     settings = {"steps": 30, "cfg": 5.0, "sampler_name": "dpmpp_2m", "scheduler": "karras"}
     settings["denoise"] = 1.0 if start is None else 0.6
     sampler = graph.show(
-        WORDS, "KSampler", "Sampler", 400, model=model, **prompts, latent_image=latent["latent"], **settings
+        WORDS, "KSampler", "Sampler", 360, model=model, **prompts, latent_image=latent["latent"], **settings
     )
     return graph.add("VAEDecode", "Decode", samples=sampler["latent"], vae=vae)["image"]
 
@@ -150,7 +151,7 @@ def placed(
     graph: Graph, suffix: str = "", harmony: float = 0.7, *, shadow: bool = True, **paste: Any
 ) -> Node:
     inputs = {"composite": pasted(graph, suffix, **paste)["composite"], "strength": harmony}
-    group = adjustment("Match the colours", 300)
+    group = adjustment("Match the colours", 260)
     last = graph.show(group, "MagicInsertHarmonize", f"Harmonize{suffix}", 190, **inputs)
     if not shadow:
         return last
@@ -171,7 +172,7 @@ def inserted(graph: Graph, last: Node, **inputs: Any) -> Node:
             **FEW_STEPS,
         }
     return graph.show(
-        adjustment("Try another shadow", 360),
+        adjustment("Try another shadow", 310),
         "MagicInsertBootstrappedInsert",
         "Bootstrapped Insert",
         520,

@@ -79,7 +79,9 @@ def restyle(graph: Graph) -> None:
     inputs = {
         "model": model,
         "vae": vae,
-        "positive": parts.prompt(graph, "Restyle prompt", text, parts.RESTYLE),
+        "positive": parts.prompt(
+            graph, "Restyle prompt", text, parts.RESTYLE, parts.adjustment("Change the prompt")
+        ),
     }
     inputs |= {"composite": pasted["composite"], **parts.FEW_STEPS}
     parts.save(graph, graph.show(parts.REPAINT, "MagicInsertRestyle", "Restyle", 600, **inputs))
@@ -97,7 +99,7 @@ def magic_insert(graph: Graph, *, pose: str = "", by_llm: bool = False, sdxl_onl
         parts.NAME,
         "MagicInsertPersonalizeSubject",
         "Personalize Subject",
-        520,
+        740,
         **inputs,
         noun="robot",
     )
@@ -131,7 +133,7 @@ def murestitch(graph: Graph, *, restyled: bool = False) -> None:
     inputs = {name: loaded[name] for name in ("model", "vae", "encoder")}
     inputs |= {"references": found["image"], "reference_masks": found["mask"]}
     tuned = graph.show(
-        parts.NAME,
+        parts.NAME if restyled else parts.NAME._replace(title="Choose a recipe"),
         "MagicInsertMureStitchFinetune",
         "MureStitch Finetune",
         520,
@@ -219,11 +221,8 @@ def _llm_pose(graph: Graph, scene: Node) -> tuple[Output, dict[str, Output]]:
 
 
 def _prompts(graph: Graph, positive: Node, negative: Node, text: object) -> dict[str, Output]:
-    subject = graph.show(
-        parts.WORDS, "CLIPTextEncode", "Subject prompt", 140, clip=positive["clip"], text=text
-    )
     return {
-        "positive": subject["conditioning"],
+        "positive": parts.prompt(graph, "Subject prompt", positive, text, parts.WORDS),
         "negative": parts.prompt(graph, "Negative prompt", negative, UNWANTED),
     }
 
@@ -251,7 +250,7 @@ def _placed(
 ) -> Node:
     wanted = {"subject": original["image"], "subject_mask": original["mask"], "scene": where["scene"]}
     best = graph.show(
-        parts.adjustment("Choose another candidate", 520),
+        parts.adjustment("Choose another candidate", 490),
         "MagicInsertPickBest",
         "Pick Best",
         520,

@@ -1,14 +1,6 @@
 // Keeps `auto_denoise` in step with `denoise`, so that a number that the artist chose is the one used.
 
-import { isWired, widgetOf, write } from "./graph.js";
-
-function after(owner, hook, action) {
-  const before = owner[hook];
-  owner[hook] = function (...given) {
-    before?.apply(this, given);
-    action(...given);
-  };
-}
+import { after, isWired, widgetOf, write } from "./graph.js";
 
 export function linkDenoise(node) {
   if (!node.comfyClass?.startsWith("MagicInsert") || !widgetOf(node, "auto_denoise")) return;

@@ -29,6 +29,15 @@ export function write(node, values) {
   node.setDirtyCanvas(true);
 }
 
+/** Run `action` after whatever a node's or a widget's hook does already. */
+export function after(owner, hook, action) {
+  const before = owner[hook];
+  owner[hook] = function (...given) {
+    before?.apply(this, given);
+    action(...given);
+  };
+}
+
 /** Every node of a workflow, in its subgraphs too. */
 export const allNodes = (graph) => (graph ? [graph.rootGraph, ...graph.rootGraph.subgraphs.values()].flatMap((each) => each.nodes) : []);
 

@@ -1,7 +1,7 @@
 // The tool on Cast Shadow: the shadow's tip, the contact points and the horizon, over the last result.
 
 import { clamp, nearest } from "./geometry.js";
-import { executionId, isWired, read, upstream, write } from "./graph.js";
+import { after, executionId, isWired, read, upstream, upstreamFile, widgetOf, write } from "./graph.js";
 import { fromFile, fromRun } from "./pictures.js";
 import { lastRunOf, outputOf, sceneSource } from "./runs.js";
 import { isPaste, PLACEMENT } from "./stack.js";
@@ -36,11 +36,28 @@ function movedSince(node, run) {
   return pastes.some((each) => PLACEMENT.some((name) => !isWired(each, name) && read(each, name) !== run.prompt[executionId(each)]?.inputs[name]));
 }
 
+/** The file that each part of `ground` is about. */
+function groundFiles(node) {
+  const subject = upstreamFile(node, "composite", (input) => /^(composite|subject|images?)$/.test(input.name));
+  return { contacts: subject?.file, horizon: sceneSource(node, "composite")?.image };
+}
+
 export function lightTool(node) {
+  // `auto` would ignore an angle that the artist typed.
+  for (const name of ["direction", "elevation"]) after(widgetOf(node, name), "callback", () => write(node, { light: "manual" }));
+
+  // Points that were dragged for one picture are wrong for the next.
+  after(widgetOf(node, "ground"), "beforeQueued", () => {
+    const [now, then] = [groundFiles(node), node.properties.ground_files ?? {}];
+    const stale = Object.keys(then).filter((part) => then[part] !== now[part]);
+    if (stale.length) setGround({ ground: parsed(read(node, "ground")) }, Object.fromEntries(stale.map((part) => [part, undefined])));
+  });
+
   function setGround(state, change) {
     const rounded = (_, value) => (typeof value === "number" ? Number(clamp(value, -4, 5).toFixed(3)) : value);
     const text = JSON.stringify({ ...state.ground, ...change }, rounded);
     write(node, { ground: text === "{}" ? "" : text });
+    node.properties.ground_files = text === "{}" ? undefined : groundFiles(node);
   }
 
   /** The last run's shape under the widgets' values, and the handles on the canvas. */

@@ -25,7 +25,7 @@ function card(node, { place, picture, scores, reasons }, best, choice) {
 export function addCandidates(node) {
   addPanel(node, "ranking", { getMinHeight: () => 240 }, (run) => read(node, "choice", run), (run, choice) => {
     const cards = run?.candidates.map((each, rank) => card(node, each, rank === 0, choice)) ?? [];
-    const hint = run ? "Click another and run again. Nothing is sampled again." : "The candidates show here after a run";
+    const hint = run ? "Click another and run again. They are not painted again." : "The candidates show here after a run";
     const grid = "display:grid;grid-template-columns:repeat(auto-fit,minmax(150px,1fr));gap:4px";
     return [element("div", grid, {}, ...cards), element("div", "text-align:center;padding:4px", {}, hint)];
   });

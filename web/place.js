@@ -24,7 +24,8 @@ export function placeTool(node) {
       const { scene, figures } = stackOf(node);
       const { subject, placement, occlusion, depth } = figures.find((each) => each.own);
       const wired = PLACEMENT.filter((name) => isWired(node, name));
-      const usage = wired.length ? `Wired in: ${wired.join(", ")}` : `Drag to move · arrow keys nudge${widgetOf(node, "flip") ? " · F flips" : ""}`;
+      const usage = wired.length ? `Wired in: ${wired.join(", ")}` : `Drag to move · a top corner resizes${widgetOf(node, "flip") ? " · F flips" : ""}`;
+      const later = (occlusion?.later || depth?.later) && "Run once to see what hides the subject";
       return {
         scene,
         subject,
@@ -32,7 +33,7 @@ export function placeTool(node) {
         figures,
         placement,
         warning: scene?.error ?? subject?.error,
-        hint: occlusion?.later || depth?.later ? "Run once to see what hides the subject" : usage,
+        hint: subject?.waiting ? "Cutting out the subject…" : later || usage,
         ready: Boolean(scene?.image && (subject?.image || !widgetOf(node, "flip"))),
       };
     },

@@ -11,6 +11,7 @@ import { drawHandle, strokeVisibly } from "./stage.js";
 const SLIP = 6; // pixels that the pointer may move in a click
 const MARKS = { add: ["#6fe08a", "+"], remove: ["#ff8080", "−"] };
 const USAGE = "Click adds · right or Alt click removes · drag a box";
+const FOREGROUND_USAGE = "Click what stands in front · right or Alt click removes";
 
 const toCanvas = ([x, y], view) => ({ x: view.x + x * view.width, y: view.y + y * view.height });
 const toPicture = ({ x, y }, view) => [(x - view.x) / view.width, (y - view.y) / view.height];
@@ -28,6 +29,7 @@ function otherDoubts(node, index) {
 }
 
 export function selectTool(node) {
+  const usage = node.comfyClass === "MagicInsertSelectForeground" ? FOREGROUND_USAGE : USAGE;
   let drawing; // the box that is being dragged
   let outline; // the last one to have arrived, so that the picture does not flash between two
 
@@ -72,7 +74,7 @@ export function selectTool(node) {
         picture: found.picture,
         count: found.count,
         warning: found.error ?? (found.doubtful ? found.note : otherDoubts(node, found.index)),
-        hint: page + (found.waiting ? "Looking at the picture…" : found.scene ? USAGE : "The picture shows here after a run"),
+        hint: page + (found.waiting ? "Looking at the picture…" : found.scene ? usage : "The picture shows here after a run"),
         ready: Boolean(scene?.image && !found.waiting && outline === latest),
       };
     },

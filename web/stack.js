@@ -28,7 +28,7 @@ function selectedSubject(node, run) {
   const exact = select && select === chain[0] && loaderOf(select, "image").node === loaderOf(node, "subject")?.node;
   if (!select || (!exact && run)) return undefined;
   const { subject, error } = selectionOf(select);
-  return subject ? fromRun(subject) : { error };
+  return subject ? fromRun(subject) : { error, waiting: !error };
 }
 
 function subjectOf(node) {

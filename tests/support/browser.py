@@ -119,6 +119,13 @@ class Editor:
             view["y"] + y * view["height"]
         ) * zoom
 
+    def handles(self, kind):
+        """Where Cast Shadow's are on the screen."""
+        canvas = self.stage("Light direction")
+        box, found = canvas.bounding_box(), json.loads(canvas.get_attribute("data-handles"))
+        zoom = box["width"] / canvas.evaluate("(canvas) => canvas.clientWidth")
+        return [(box["x"] + it["x"] * zoom, box["y"] + it["y"] * zoom) for it in found if it["kind"] == kind]
+
     def drag(self, start, end):
         self.page.mouse.move(*start)
         self.page.mouse.down()

@@ -285,18 +285,7 @@ def test_the_pose_spot_is_dragged_and_a_folder_shows_its_first_scene(session):
 
 
 def test_the_shadow_follows_its_handles(session):
-    def handles(kind):
-        canvas = session.stage("Light direction")
-        box, zoom = (
-            canvas.bounding_box(),
-            canvas.bounding_box()["width"] / canvas.evaluate("(it) => it.clientWidth"),
-        )
-        found = json.loads(canvas.get_attribute("data-handles"))
-        return [
-            (box["x"] + each["x"] * zoom, box["y"] + each["y"] * zoom)
-            for each in found
-            if each["kind"] == kind
-        ]
+    handles = session.handles
 
     def at(x, y):
         return session.point(x, y, "Light direction")

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 import re
 
 import numpy as np
@@ -198,6 +199,32 @@ def test_depth_hides_the_subject_as_it_is_dragged(editor):
     editor.drag(editor.point(0.5, 0.7), editor.point(0.5, 0.55))
     shows(editor, "Deshadow Paste", 0.47, 0.47, GREEN)
     assert Image.open(editor.run()).getpixel((282, 188)) == GREEN
+
+
+def test_a_typed_angle_is_used(editor):
+    assert editor.values("Cast Shadow")["light"] == "auto"
+    editor.js(
+        """const node = find('Cast Shadow');
+        node.widgets.find((each) => each.name === 'direction').setValue(30, { node, canvas: app.canvas });"""
+    )
+    assert editor.values("Cast Shadow").items() >= {"light": "manual", "direction": 30}.items()
+
+
+@classic
+def test_dragged_ground_goes_with_the_picture_that_it_was_dragged_on(editor):
+    def ground_of_a_run():
+        editor.run()
+        return json.loads(editor.values("Cast Shadow")["ground"] or "{}").keys()
+
+    editor.run()
+    editor.look_at("Cast Shadow")
+    for kind, end in (("contact", (0.4, 0.8)), ("horizon", (0, 0.3))):
+        editor.drag(editor.handles(kind)[0], editor.point(*end, "Light direction"))
+    assert ground_of_a_run() == {"contacts", "horizon"}
+    editor.set("Subject", image="yellow.png")
+    assert ground_of_a_run() == {"horizon"}
+    editor.set("Scene", image="blue.png")
+    assert not ground_of_a_run()
 
 
 @classic
