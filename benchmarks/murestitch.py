@@ -16,15 +16,17 @@ from ..common.picture_files import pictures_in
 from ..tools import seeded
 from ..tools.comfyui import PACK
 from .common import MURECOM_CAR, load, machine
+from .profiled import ProfiledCall
 from .workers import DEVICE, DTYPE, StepClock, in_worker, now, start_host, training_row
 
 # Ours warm up for a step, time some with references, and time a last one without, which is quicker.
 TIMED = 2 if DEVICE == "cpu" else 12
-SAMPLING_STEPS = 4 if DEVICE == "cpu" else 50
-PHOTOS, WHOLE_RUN = 5, 750
+SAMPLING_STEPS = 4 if DEVICE == "cpu" else 50  # the last is profiled, and not timed
+PHOTOS, WHOLE_RUN, WHOLE_PICTURE = 5, 750, 50
 OURS = {f"MureStitch Finetune, {recipe}": recipe for recipe in ("paper", "lora")}
 THEIRS = "The authors' recipe"
-SAMPLERS = ("MureStitch Multi-Ref", "diffusers")
+CROPS = {f"MureStitch Multi-Ref, {crop}": crop for crop in ("square", "tight")}
+SAMPLERS = (*CROPS, "diffusers")
 
 
 def node_inputs(arguments: argparse.Namespace) -> dict[str, list[Any]]:
@@ -130,18 +132,20 @@ def measure(name: str, arguments: argparse.Namespace) -> dict[str, float]:
 def sampling(name: str, arguments: argparse.Namespace) -> dict[str, float]:
     """From photos and a scene to a picture, with the time between calls of the UNet as a step."""
     marks: list[float] = []
-    if name == "MureStitch Multi-Ref":
+    if name in CROPS:
         from ..nodes.murestitch import MureStitchMultiRef
 
         inputs, scene = node_inputs(arguments), load(arguments.data / "bg" / "0.jpg").movedim(0, -1)[None]
-        inputs["model"][0].model.diffusion_model.register_forward_hook(lambda *_: marks.append(now()))
+        unet = inputs["model"][0].model.diffusion_model
+        profiled = ProfiledCall(unet, SAMPLING_STEPS)
+        unet.register_forward_hook(lambda *_: marks.append(now()))
         start = now()
-        MureStitchMultiRef.execute(**inputs, scene=[scene], steps=[SAMPLING_STEPS])
+        MureStitchMultiRef.execute(**inputs, scene=[scene], steps=[SAMPLING_STEPS], crop=[CROPS[name]])
     else:
         from diffusers import DDIMScheduler
 
         (unet, vae, tokens), scheduler = peer_networks(), DDIMScheduler(clip_sample=False)
-        unet.to(DTYPE)
+        profiled = ProfiledCall(unet.to(DTYPE), SAMPLING_STEPS)
         scheduler.set_timesteps(SAMPLING_STEPS)
         start, context = now(), tokens().to(DTYPE)
         context = torch.cat([context[:, :1].expand_as(context), context])
@@ -153,8 +157,9 @@ def sampling(name: str, arguments: argparse.Namespace) -> dict[str, float]:
             marks.append(now())
             x = scheduler.step(plain + 5 * (guided - plain), timestep, x).prev_sample
         vae.decode(x)
-    step = (marks[-1] - marks[0]) / (SAMPLING_STEPS - 1)
-    return {"step": step, "rest": now() - start - SAMPLING_STEPS * step}
+    step = (marks[-2] - marks[0]) / (SAMPLING_STEPS - 2)
+    rest = now() - start - (SAMPLING_STEPS - 1) * step - (marks[-1] - marks[-2])
+    return {"step": step, "rest": rest} | profiled.arithmetic()
 
 
 def main() -> None:
@@ -181,10 +186,15 @@ def main() -> None:
             if found := in_worker(__spec__.name, name):
                 print(training_row(name, found, WHOLE_RUN), flush=True)
     if arguments.only != "training":
-        print("\n| Sampler | Seconds a guided step | Encoding and decoding, s |\n|---|---|---|")
+        print(
+            f"\n| Sampler | Seconds a guided step | Encoding and decoding, s | {WHOLE_PICTURE} steps, s "
+            "| TFLOP a step | Convolutions | Matrix products | Attention |\n|---|---|---|---|---|---|---|---|"
+        )
         for name in SAMPLERS:
             if found := in_worker(__spec__.name, name):
-                print(f"| {name} | {found['step']:.2f} | {found['rest']:.1f} |", flush=True)
+                step, rest, flops, *shares = found.values()
+                times = f"{step:.2f} | {rest:.1f} | {rest + WHOLE_PICTURE * step:.0f} | {flops / 1e12:.2f}"
+                print(f"| {name} | {times} |", *(f"{share:.0%} |" for share in shares), flush=True)
 
 
 if __name__ == "__main__":

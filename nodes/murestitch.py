@@ -181,6 +181,11 @@ class MureStitchMultiRef(Node):
                     *sampler_inputs(50, 5, "ddim", "ddim_uniform"),
                     resolution(512, "Of the crop that the model sees. It was trained at 512."),
                     mask_marks(),
+                    choice(
+                        "crop",
+                        ["square", "tight"],
+                        "`tight` paints only the box and a narrow margin. It is quicker, and unmeasured.",
+                    ),
                 ],
                 [
                     kind.Output(display_name=name, tooltip=tip, is_output_list=True)
@@ -204,6 +209,7 @@ class MureStitchMultiRef(Node):
         count: int,
         resolution: int,
         mask_marks: Polarity,
+        crop: str,
         **widgets: Any,
     ) -> io.NodeOutput:
         inference.check_model("MureStitch Multi-Ref", model, vae)
@@ -211,7 +217,8 @@ class MureStitchMultiRef(Node):
         for picture, mask in masked_list("scene", scene, "box_mask", box_mask, MAX_BATCH):
             extent = Extent.of(picture)
             masked.append(box_round(mask, extent))
-            patches.append(Patch.around(picture, masked[-1] or box_at(extent, **edges), resolution))
+            patch = Patch.around(picture, masked[-1] or box_at(extent, **edges), resolution)
+            patches.append(patch.tight() if crop == "tight" else patch)
         check_list("scene", [Extent.of(patch.scene) for patch in patches] * count, MAX_BATCH)
         model = inference.with_references(
             model, encoder, _references(references, reference_masks, mask_marks)

@@ -21,6 +21,7 @@ BOX_SHARE = 0.55  # of the crop's side; the rest shows the model the scene's lig
 FEATHER = 0.06  # of the box's longer side, outside it
 MIN_FEATHER = 1.5  # latent pixels, since the hole is grown by up to one
 FEATHER_SOLID = 0.25  # the share of the feather, next to the box, that is wholly repainted
+LEAST_MARGIN = 2 * FEATHER  # round the box: the feather, and as much again to measure the VAE's drift on
 CLOSE_UP_SIDE = 1.2  # of the box's longer side
 
 
@@ -66,8 +67,16 @@ class Patch(Crop):
         """A square, where the scene has room. A small box is enlarged no more than twice."""
         side, whole = max(round(max(box.extent) / BOX_SHARE), resolution // 2), Extent.of(scene)
         # The shorter side of the scene limits both, as far as the box allows, to keep the crop square.
-        side = min(side, max(min(whole), round(max(box.extent) * (1 + 4 * FEATHER))))
+        side = min(side, max(min(whole), round(max(box.extent) * (1 + 2 * LEAST_MARGIN))))
         return Patch.of(scene, box, box.centred(Extent(side, side), whole), resolution)
+
+    def tight(self) -> Patch:
+        """Only the box and its least margin, at the same scale. Each side keeps at least half its length."""
+        needed = self.box.padded(LEAST_MARGIN * max(self.box.extent)).extent
+        sides = (max(side, whole // 2) for side, whole in zip(needed, self.bounds.extent, strict=True))
+        bounds = self.box.centred(Extent(*sides), Extent.of(self.scene)) & self.bounds
+        extent = bounds.extent.scaled(self.extent.width / self.bounds.width, MULTIPLE)
+        return Patch(bounds, extent, self.scene, self.box)
 
     def picture(self) -> Tensor:
         return self.take(self.scene)

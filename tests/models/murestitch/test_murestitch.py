@@ -54,14 +54,20 @@ def finetune(stitch, references=PHOTOS, **inputs):
     return MureStitchFinetune.execute(**given, references=references).args
 
 
+@pytest.mark.parametrize("tight", [False, True])
 @pytest.mark.parametrize("seed", range(30))
-def test_any_box_gets_an_undistorted_crop_and_changes_nothing_else(seed):
+def test_any_box_gets_an_undistorted_crop_and_changes_nothing_else(seed, tight):
     draw = random.Random(seed)
     extent = Extent(draw.randint(60, 900), draw.randint(60, 900))
     scene = noise_scene(*extent, seed)[0].movedim(-1, 0)
     left, top = draw.uniform(-0.1, 0.8), draw.uniform(-0.1, 0.8)
     box = box_at(extent, left + draw.uniform(0.15, 1.2), top, left, top + draw.uniform(0.15, 1.2))
-    patch = Patch.around(scene, box, 512)
+    square = Patch.around(scene, box, 512)
+    patch = square.tight() if tight else square
+    assert patch.blend().bounds == square.blend().bounds
+    assert patch.extent.width / patch.bounds.width == pytest.approx(
+        square.extent.width / square.bounds.width, rel=0.03
+    )
     assert box & patch.bounds == box
     assert patch.bounds & extent.bounds == patch.bounds
     assert patch.extent.width / patch.extent.height == pytest.approx(
@@ -72,6 +78,18 @@ def test_any_box_gets_an_undistorted_crop_and_changes_nothing_else(seed):
     assert (box.crop(blend) == 1).all()
     assert (box.crop(result) - 0.5).abs().median() < 0.02
     assert patch.close_up(result, 32).shape == (3, 32, 32)
+
+
+def test_a_tight_crop_paints_under_half_of_the_pixels(stitch):
+    sizes, model, scene = [], stitch["model"].clone(), noise_scene(800, 600)
+    model.set_model_unet_function_wrapper(
+        lambda _, call: sizes.append(call["input"].shape[2:]) or torch.zeros_like(call["input"])
+    )
+    box = {"left": 0.375, "top": 0.5, "right": 0.625, "bottom": 0.7}  # 200 by 120 px
+    for crop in ("square", "tight"):
+        (image,), (mask,), *_ = paint(stitch, scenes=[scene], model=model, crop=crop, resolution=128, **box)
+        assert torch.equal(image[mask == 0], scene[mask == 0])
+    assert (sizes[0], sizes[-1]) == ((16, 16), (8, 11))
 
 
 def test_a_vae_that_drifts_leaves_no_patch():
