@@ -4,6 +4,7 @@ import argparse
 import json
 import tempfile
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,13 @@ from ..tools import seeded
 from ..tools.comfyui import PACK
 from . import training_peers as peers
 from .common import listed, load, machine, parser_with_data
-from .workers import DEVICE, DTYPE, StepClock, in_worker, start_host, training_row
+from .workers import DEVICE, DTYPE, StepClock, count_step, in_worker, start_host, training_row
 
-PEERS = {"diffusers + peft": peers.diffusers_peft, "TrainLoraNode": peers.comfyui_train_lora}
+PEERS: dict[str, Any] = {
+    "diffusers + peft": peers.diffusers_peft,
+    "diffusers + peft, no text encoders": partial(peers.diffusers_peft, text=False),
+    "TrainLoraNode": peers.comfyui_train_lora,
+}
 OURS = {f"Personalize Subject, {recipe}": recipe for recipe in ("paper", "default", "fast")}
 FULL_RUN = 500
 WARM_UP = 2  # steps; a CPU builds its kernels for each new size, and `fast` has two
@@ -82,11 +87,12 @@ def measure(name: str, arguments: argparse.Namespace) -> dict[str, Any]:
     else:
         square = resize(picture[:3], Extent(arguments.resolution, arguments.resolution))
         run = PEERS[name](checkpoint, square, DTYPE, DEVICE, arguments.checkpointing)
-    clock = StepClock()
-    run(WARM_UP + TIMED)
-    step = float(clock.seconds()[WARM_UP:].mean())
-    setup = max(0, clock.elapsed() - (WARM_UP + TIMED) * step)
-    return {"step": step, "setup": setup, "memory": clock.gigabytes()}
+    steps = WARM_UP + TIMED + 1  # the last is counted, which slows it
+    clock, recorder = StepClock(), count_step(steps)
+    run(steps)
+    step = float(clock.seconds()[WARM_UP:-1].mean())
+    setup = max(0, clock.elapsed() - (steps - 1) * step - float(clock.seconds()[-1]))
+    return {"step": step, "setup": setup, "memory": clock.gigabytes()} | recorder.count()._asdict()
 
 
 def main() -> None:
@@ -96,6 +102,7 @@ def main() -> None:
     )
     parser.add_argument("--resolution", type=int, default=1024 if DEVICE == "cuda" else 512)
     parser.add_argument("--checkpointing", action="store_true", help="for the peers, on a small device")
+    parser.add_argument("--only", nargs="+", choices=(*OURS, *PEERS), help="some of the trainers")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as base:
@@ -109,11 +116,15 @@ def main() -> None:
     print(
         f"{machine()}, {DTYPE}, {arguments.resolution} px. {path.name}: its box is {share:.0%} of the frame."
     )
-    print(f"\n| Trainer | Seconds a step | Set-up, s | {FULL_RUN} steps with set-up, s | Peak GB |")
-    print("|---|---|---|---|---|")
-    for name in (*OURS, *PEERS):
+    print(
+        f"\n| Trainer | Seconds a step | Set-up, s | {FULL_RUN} steps with set-up, s | Peak GB "
+        "| Operator calls a step | Not views |\n|---|---|---|---|---|---|---|"
+    )
+    for name in arguments.only or (*OURS, *PEERS):
         if found := in_worker(__spec__.name, name):
-            print(training_row(name, found, FULL_RUN), flush=True)
+            print(
+                training_row(name, found, FULL_RUN), f"{found['calls']} | {found['computing']} |", flush=True
+            )
 
 
 if __name__ == "__main__":

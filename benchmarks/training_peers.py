@@ -1,4 +1,4 @@
-"""Other trainers, each given its quickest settings, at rank 8 and batch 1."""
+"""Other trainers at rank 8 and batch 1, with a half-precision LoRA and no gradient checkpointing."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,9 +14,12 @@ Run = Callable[[int], object]  # trains for that many steps, with the weights al
 
 
 def diffusers_peft(
-    checkpoint: Path, picture: Tensor, dtype: torch.dtype, device: str, checkpointing: bool
+    checkpoint: Path, picture: Tensor, dtype: torch.dtype, device: str, checkpointing: bool, text: bool = True
 ) -> Run:
-    """The same LoRA layers and the same two tokens in both text encoders, on the whole picture."""
+    """The same LoRA layers and the same two tokens in both text encoders, on the whole picture.
+
+    Without `text` it trains no tokens, and encodes the prompt only once.
+    """
     from comfy.utils import unet_to_diffusers
     from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
     from peft import LoraConfig
@@ -60,15 +63,17 @@ def diffusers_peft(
         unet.add_adapter(LoraConfig(r=8, lora_alpha=8, target_modules=["to_q", "to_k", "to_v", "to_out.0"]))
         if checkpointing:
             unet.enable_gradient_checkpointing()
-        tokens = [_trainable_tokens(encoder.get_input_embeddings()) for encoder in encoders]
+        tokens = [trainable_tokens(encoder.get_input_embeddings()) for encoder in encoders if text]
         optimizer = torch.optim.AdamW(
             [*(p for p in unet.parameters() if p.requires_grad), *tokens], 1e-4, fused=True
         )
         scheduler = DDPMScheduler(beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear")
         ids = torch.tensor([[49406, 320, 1929, 1929] + [49407] * 73], device=device)
         sizes = torch.tensor([[*picture.shape[1:], 0, 0, *picture.shape[1:]]], device=device)
+        outputs: list[Any] = []
         for _ in range(steps):
-            outputs = [encoder(ids, output_hidden_states=True) for encoder in encoders]
+            if text or not outputs:
+                outputs = [encoder(ids, output_hidden_states=True) for encoder in encoders]
             context = torch.cat([output.hidden_states[-2] for output in outputs], -1)
             noise, timestep = torch.randn_like(latent), torch.randint(1000, (1,), device=device)
             added = {"text_embeds": outputs[1].text_embeds, "time_ids": sizes}
@@ -82,7 +87,7 @@ def diffusers_peft(
     return run
 
 
-def _trainable_tokens(table: Any) -> Tensor:
+def trainable_tokens(table: Any) -> Tensor:
     """Two rows, without the gradient of the whole table that textual inversion scripts compute."""
     tokens = table.weight[[1929, 1929]].clone().requires_grad_()
     table.register_forward_hook(lambda _, __, out: torch.cat([out[:, :2], tokens[None], out[:, 4:]], 1))

@@ -5,12 +5,14 @@ import subprocess
 import sys
 import threading
 import time
+from itertools import count
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ..tools.comfyui import import_comfyui
+from ..tools.operators import Recorder
 from .common import resident_gigabytes
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -60,6 +62,20 @@ class StepClock:
             if len(self.marks) > 1:
                 self._peak = max(self._peak, resident_gigabytes())
             time.sleep(0.1)
+
+
+def count_step(number: int) -> Recorder:
+    """Record the operators between two steps of any optimiser, up to the end of step `number`."""
+    recorder, steps = Recorder(), count(1)
+
+    def after_step(*_: Any) -> None:
+        if (done := next(steps)) == number - 1:
+            recorder.__enter__()
+        elif done == number:
+            recorder.__exit__(None, None, None)
+
+    register_optimizer_step_post_hook(after_step)
+    return recorder
 
 
 def training_row(name: str, found: dict[str, float], steps: int) -> str:

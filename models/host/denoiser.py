@@ -1,28 +1,31 @@
 """A MODEL's network and noise schedule, as training needs them."""
 
 import copy
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
-from comfy.ldm.flux.layers import DoubleStreamBlock, SingleStreamBlock
-from comfy.ldm.modules.attention import BasicTransformerBlock
-from comfy.ldm.modules.diffusionmodules.openaimodel import Downsample, ResBlock, Upsample
+from comfy.ldm.flux.model import Flux
+from comfy.ldm.modules.diffusionmodules.openaimodel import Downsample, ResBlock, UNetModel, Upsample
 from comfy.ldm.qwen_image.model import QwenImageTransformerBlock
 from torch import Tensor, nn
 
 from ...compositing.geometry import Bounds, Extent
+from . import flux_blocks, frozen, unet_blocks
 from .attention import PYTORCH_ATTENTION
-from .devices import to_device
+from .devices import uploaded
 from .twin import twin
 
-# What a block keeps for the backward pass, in tensors the size of its input. They were counted with
-# autograd's hooks, and the tests count them again.
-BLOCK_TENSORS = {DoubleStreamBlock: 16, SingleStreamBlock: 13, QwenImageTransformerBlock: 15}
+# What a block keeps for the backward pass, in tensors the size of its input: those in its own precision,
+# and those in fp32 from the queries' and keys' norms. The tests count them again with autograd's hooks.
+BLOCK_TENSORS = {
+    flux_blocks.DoubleBlock: (18, 1),
+    flux_blocks.SingleBlock: (13, 4),
+    QwenImageTransformerBlock: (18, 2),
+}
 GATED_MLP_TENSORS = 4  # more in FLUX.2
-FP32_TENSORS = 4  # more in every block, since queries and keys are normalised and rotated in fp32
 BLOCK_MARGIN = 1.35  # for a GPU's kernels and fragmentation, which have not been measured
 TRANSFORMER_BLOCKS = tuple(BLOCK_TENSORS)
 POOLED = 1280  # SDXL's conditioning vector starts with the pooled prompt
@@ -70,32 +73,42 @@ class Segment:
 
 
 class Denoiser(nn.Module):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, *, weights_train: bool = False) -> None:
         super().__init__()
         self.dtype = compute_dtype(model)
         self.unet: Any = twin(model, "diffusion_model", self.dtype)
-        self._blocks = [block for block in self.unet.modules() if isinstance(block, TRANSFORMER_BLOCKS)]
-        for block in self._blocks:
-            block.forward = partial(_on_copies, block.forward)
+        if isinstance(self.unet, UNetModel):
+            unet_blocks.replace_transformers(self.unet, frozen.SideBySide if weights_train else frozen.joined)
+            if self.dtype != torch.float32:
+                # Half-precision convolutions run in this layout, and would convert to it and back each time.
+                self.unet.to(memory_format=torch.channels_last)
+        elif isinstance(self.unet, Flux):
+            flux_blocks.replace_blocks(self.unet)
+
+    def host_weights(self) -> dict[str, nn.Parameter]:
+        """A UNet's weights under the host's names. It must have been built with `weights_train`."""
+        return {
+            f"{layer.names[0]}.{part}": weight
+            for layer in self.modules()
+            if isinstance(layer, frozen.Frozen)
+            for part, weight in layer.named_parameters()
+        }
+
+    def conditions_on(self, device: torch.device, conditions: dict[str, Any]) -> dict[str, Any]:
+        return {name: uploaded(value, device, self.dtype) for name, value in conditions.items()}
 
     def forward(
         self, x: Tensor, timestep: Tensor, c_crossattn: Tensor, c_concat: Tensor | None = None, **extra: Any
     ) -> Tensor:
-        """The network's output. The conditions go by the host's names, and may be on any device."""
-
-        def placed(value: Any) -> Any:
-            if isinstance(value, list):
-                return [placed(item) for item in value]
-            if not isinstance(value, Tensor):
-                return value
-            return to_device(value, x.device).to(self.dtype if value.is_floating_point() else value.dtype)
-
-        x = placed(x) if c_concat is None else torch.cat([placed(x), placed(c_concat)], 1)
-        extra = {name: placed(value) for name, value in extra.items()}
-        options = dict(PYTORCH_ATTENTION)  # Sage and the int8 kernels have no backward pass
-        return self.unet(
-            x, timestep, context=placed(c_crossattn), transformer_options=options, **extra
-        ).float()
+        """The network's output for one picture. The conditions go by the host's names."""
+        x = x.to(self.dtype) if c_concat is None else torch.cat([x.to(self.dtype), c_concat], 1)
+        options: dict[str, Any] = dict(PYTORCH_ATTENTION)  # for Qwen-Image, whose blocks are the host's
+        if isinstance(self.unet, Flux):
+            text = c_crossattn.shape[1]
+            patches = math.prod(math.ceil(side / self.unet.patch_size) for side in x.shape[2:])
+            options[flux_blocks.OUTPUT_TOKENS] = slice(text, text + patches)
+        context = c_crossattn.squeeze(0) if isinstance(self.unet, UNetModel) else c_crossattn
+        return self.unet(x, timestep, context=context, transformer_options=options, **extra).float()
 
     def transformer_segments(self, tokens: int) -> list[Segment]:
         """The blocks of a FLUX or Qwen-Image model. They all cost about the same to run again."""
@@ -103,11 +116,9 @@ class Denoiser(nn.Module):
         size = values * self.dtype.itemsize
         gated = getattr(getattr(self.unet, "params", None), "mlp_silu_act", False)
         segments = []
-        for block in self._blocks:
-            tensors = next(count for kind, count in BLOCK_TENSORS.items() if isinstance(block, kind))
-            held = (
-                tensors + GATED_MLP_TENSORS * gated
-            ) * size + FP32_TENSORS * values * torch.float32.itemsize
+        for block in (each for each in self.unet.modules() if isinstance(each, TRANSFORMER_BLOCKS)):
+            own, wide = next(counts for kind, counts in BLOCK_TENSORS.items() if isinstance(block, kind))
+            held = (own + GATED_MLP_TENSORS * gated) * size + wide * values * torch.float32.itemsize
             segments.append(Segment(block, size, BLOCK_MARGIN * held - size, flops=1))
         return segments
 
@@ -135,7 +146,7 @@ class Denoiser(nn.Module):
                 continue
             elif isinstance(module, ResBlock):
                 yield _residual_segment(module, area, self.dtype.itemsize, convolutions)
-            elif isinstance(module, BasicTransformerBlock):
+            elif isinstance(module, unet_blocks.Block):
                 yield from _attention_segments(module, area, self.dtype.itemsize, context_tokens)
 
 
@@ -150,7 +161,7 @@ def _residual_segment(block: Any, area: float, itemsize: int, convolutions: bool
 
 
 def _attention_segments(block: Any, area: float, itemsize: int, context_tokens: int) -> Iterator[Segment]:
-    width = block.attn1.to_q.in_features
+    width = block.attn2.query.in_features
     size, projection = (
         area * width * itemsize,
         2 * area * width**2,
@@ -160,14 +171,9 @@ def _attention_segments(block: Any, area: float, itemsize: int, context_tokens: 
     yield Segment(block.ff, kept, (8 - 1) * size, 8 * projection)
     # Query, key, value and output, from four projections and two products over all pairs of pixels.
     yield Segment(block.attn1, kept, 4 * size, 4 * projection + 4 * area**2 * width)
-    # Query and output. The keys and values are only as long as the prompt, and cost about 0.3 projections.
-    yield Segment(block.attn2, kept, 2 * size + 2 * context_tokens * width * itemsize, 2.3 * projection)
-
-
-def _on_copies(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """FLUX's blocks add to their inputs in place, and checkpointing needs those inputs unchanged."""
-    kwargs |= {name: kwargs[name].clone() for name in ("img", "txt") if name in kwargs}
-    return forward(*(arg.clone() for arg in args), **kwargs)
+    # Query and output. The keys and values are made for several blocks at once, and stay.
+    prompt = 2 * context_tokens * width
+    yield Segment(block.attn2, kept + prompt * itemsize, 2 * size, 2 * projection + 2 * area * prompt)
 
 
 def size_conditioning(model: Any, frame: Extent, crop: Bounds) -> Tensor | None:

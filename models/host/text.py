@@ -10,6 +10,8 @@ from torch.nn import functional as F
 
 from ...common.errors import UnsupportedModelError
 from .family import Family
+from .frozen import joined
+from .heads import attend, split_heads
 from .prompt_names import look_up, spelling
 from .twin import twin
 from .weights import effective_weight
@@ -29,14 +31,32 @@ def check_clip(clip: Any, family: Family) -> None:
         )
 
 
+class _Layer(nn.Module):
+    """The host's layer, which adds its residuals in place, written out of place for a matrix of tokens."""
+
+    def __init__(self, host: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        attention = host.self_attn
+        self.qkv = joined([attention.q_proj, attention.k_proj, attention.v_proj])
+        self.out, self.heads, self.mlp, self.dtype = attention.out_proj, attention.heads, host.mlp, dtype
+        # The residual stream stays in fp32, as in the host: a few of its values are huge.
+        self.norm1, self.norm2 = host.layer_norm1.float(), host.layer_norm2.float()
+
+    def forward(self, x: Tensor) -> Tensor:
+        projected = self.qkv(self.norm1(x).to(self.dtype))
+        x = x + self.out(attend(*split_heads(projected, 3, self.heads), is_causal=True))
+        return x + self.mlp(self.norm2(x).to(self.dtype))
+
+
 class PromptEncoder(nn.Module):
     """One text encoder, reading the fixed prompt "a <subject>" with trainable tokens."""
 
     def __init__(self, clip: Any, key: str, noun: str, dtype: torch.dtype) -> None:
         super().__init__()
         host, root = getattr(clip.cond_stage_model, f"clip_{key}"), f"clip_{key}.transformer"
-        self.layers = nn.ModuleList(twin(clip.patcher, f"{root}.text_model.encoder.layers", dtype).children())
-        self.norm = twin(clip.patcher, f"{root}.text_model.final_layer_norm", dtype)
+        layers = twin(clip.patcher, f"{root}.text_model.encoder.layers", dtype)
+        self.layers = nn.ModuleList(_Layer(layer, dtype) for layer in layers.children())
+        self.norm = twin(clip.patcher, f"{root}.text_model.final_layer_norm", dtype).float()
         self.projection = twin(clip.patcher, f"{root}.text_projection", dtype) if key == "g" else None
         self.dtype = dtype
         skip = host.options_default[1] if clip.layer_idx is None else clip.layer_idx
@@ -65,32 +85,23 @@ class PromptEncoder(nn.Module):
         # Not a parameter: when short of memory, the manager moves only those of leaf modules.
         self.prompt = prompt + positions.float().cpu()
 
+    def prepare(self, device: torch.device) -> nn.Parameter:
+        """The tokens to train."""
+        self.prompt = self.prompt.to(device)
+        return nn.Parameter(self.start.to(device, copy=True))
+
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
         """The hidden states for cross-attention, and the pooled embedding if this encoder gives one."""
-        self.prompt = self.prompt.to(tokens.device)
-        # The residual stream stays in fp32, as in the host: a few of its values are huge.
-        x = (self.prompt + F.pad(tokens, (0, 0, self.slot.start, len(self.prompt) - self.slot.stop)))[None]
+        x = self.prompt + F.pad(tokens, (0, 0, self.slot.start, len(self.prompt) - self.slot.stop))
         for layer in self.layers[: self.depth]:
-            x = self._through(layer, x)
-        hidden = self.norm(x) if self.normed else x
+            x = layer(x)
+        hidden = (self.norm(x) if self.normed else x).to(self.dtype)[None]
         if self.projection is None:
             return hidden, None
-        x = x[:, : self.end + 1]  # attention is causal, so the padding cannot reach the pooled token
+        x = x[: self.end + 1]  # attention is causal, so the padding cannot reach the pooled token
         for layer in self.layers[self.depth :]:
-            x = self._through(layer, x)
-        return hidden, self.projection(self.norm(x[:, -1]).to(self.dtype)).float()
-
-    def _through(self, layer: Any, x: Tensor) -> Tensor:
-        """The host's layer, which adds its residuals in place, written out of place."""
-        attention, normed = layer.self_attn, layer.layer_norm1(x).to(self.dtype)
-        q, k, v = (
-            project(normed).unflatten(-1, (attention.heads, -1)).transpose(1, 2)
-            for project in (attention.q_proj, attention.k_proj, attention.v_proj)
-        )
-        x = x + attention.out_proj(
-            F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2)
-        )
-        return x + layer.mlp(layer.layer_norm2(x).to(self.dtype))
+            x = layer(x)
+        return hidden, self.projection(self.norm(x[-1:]).to(self.dtype))
 
 
 class SubjectTokenizer:

@@ -1,7 +1,7 @@
 """A copy of one of the host's networks that gradients can pass through.
 
 The host's own cannot be trained: its weights are inference tensors, its layers reuse buffers, and other
-nodes hold it. The twin has modules of its own but reads the same weights, so it takes no more memory.
+nodes hold it. The twin has modules of its own but reads the same weights.
 """
 
 import copy
@@ -62,8 +62,10 @@ def _alias(tensor: Tensor) -> Tensor:
 def _copied(module: nn.Module, path: str, patcher: Any, dtype: torch.dtype) -> nn.Module:
     if isinstance(module, GEGLU):
         return frozen.GatedGelu(_copied(module.proj, f"{path}.proj", patcher, dtype))
-    result = _frozen_layer(module)
-    if result is None:
+    result: Any = _frozen_layer(module)
+    if result is not None:
+        result.names = (path.partition(".")[2],)
+    else:
         result = copy.copy(module)
         # The containers of parameters, children and hooks must be the twin's own.
         vars(result).update(vars(nn.Module().eval()))
@@ -77,7 +79,7 @@ def _copied(module: nn.Module, path: str, patcher: Any, dtype: torch.dtype) -> n
     return result
 
 
-def _frozen_layer(layer: Any) -> nn.Module | None:
+def _frozen_layer(layer: Any) -> frozen.Frozen | None:
     if hasattr(layer, "in_features"):  # the host's quantized layer is not an nn.Linear
         return frozen.Linear(layer.in_features, layer.out_features, device="meta")
     if isinstance(layer, nn.Conv2d):

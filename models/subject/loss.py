@@ -1,7 +1,7 @@
 """The joint loss of a subject's LoRA and tokens (Magic Insert, equation 2)."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ...compositing.filters import dilate
 from ..host import sampling
 from ..host.denoiser import Denoiser, Schedule, size_conditioning, to_model_space
-from ..host.devices import to_device
+from ..host.devices import uploaded
 from ..host.family import Family
 from ..host.text import PromptEncoder
 from ..host.twin import leave_inference_mode
@@ -46,7 +46,7 @@ class SubjectLoss(nn.Module):
         self.recipe = recipe
         self.denoiser = Denoiser(model)
         self.schedule = Schedule(model)
-        self.encoders = nn.ModuleDict(
+        self.encoders: Any = nn.ModuleDict(
             {key: PromptEncoder(clip, key, noun, self.denoiser.dtype) for key in family.text_encoders}
         )
 
@@ -54,11 +54,8 @@ class SubjectLoss(nn.Module):
         """Add the LoRA and the tokens, and return them for the optimiser."""
         recipe = self.recipe
         leave_inference_mode(self)
-        self.lora = add_lora(self.denoiser.unet, recipe.targets, recipe.rank, seed, device)
-        self.tokens = {
-            key: nn.Parameter(cast(Tensor, encoder.start).to(device, copy=True))
-            for key, encoder in self.encoders.items()
-        }
+        self.lora = add_lora(self.denoiser, recipe.targets, recipe.rank, seed, device)
+        self.tokens = {key: encoder.prepare(device) for key, encoder in self.encoders.items()}
         if recipe.up_blocks_only:
             self.denoiser.stop_gradients_at_middle()
         return [
@@ -68,12 +65,20 @@ class SubjectLoss(nn.Module):
 
     def forward(self, example: Example, index: int, noise: Tensor) -> Tensor:
         """The loss at noise level `index`, in the model's own parameterisation."""
-        device = self.tokens["l"].device
-        noisy, timestep, target, weight = (
-            to_device(tensor, device)
-            for tensor in (*self.schedule.noised(example.latent, noise, index), example.weight)
-        )
+        return self.loss(*self.inputs(example, index, noise))
+
+    def inputs(self, example: Example, index: int, noise: Tensor) -> list[Any]:
+        """All that a step takes from the host."""
+        device, noised = self.tokens["l"].device, self.schedule.noised(example.latent, noise, index)
+        return [
+            *uploaded([*noised, example.weight], device),
+            uploaded(example.size, device, self.denoiser.dtype),
+        ]
+
+    def loss(
+        self, noisy: Tensor, timestep: Tensor, target: Tensor, weight: Tensor, size: Tensor | None
+    ) -> Tensor:
         encoded = [encoder(self.tokens[key]) for key, encoder in self.encoders.items()]
         context, pooled = torch.cat([hidden for hidden, _ in encoded], -1), encoded[-1][1]
-        vector = None if example.size is None else torch.cat([pooled, to_device(example.size, device)], 1)
+        vector = None if size is None else torch.cat([pooled, size], 1)
         return ((self.denoiser(noisy, timestep, context, y=vector) - target).square() * weight).mean()

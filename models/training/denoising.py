@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ..host.denoiser import Denoiser, Schedule, Segment
-from ..host.devices import to_device
+from ..host.devices import uploaded
 from ..host.twin import leave_inference_mode
 from .fine_tune import FineTune, change_key
-from .loop import ParameterGroup, Trainer
+from .loop import ParameterGroup, Trainer, Weights, by_name
 from .lora import add_lora, stored_lora
 from .run import Progress, train
 from .store import RunFiles
@@ -40,24 +40,34 @@ class DenoisingLoss(nn.Module):
 
     def __init__(self, model: Any, config: Hyperparameters) -> None:
         super().__init__()
-        self.config, self.denoiser, self.schedule = config, Denoiser(model), Schedule(model)
+        self.config, self.schedule = config, Schedule(model)
+        self.denoiser = Denoiser(model, weights_train=not config.rank)
+        if not config.rank:
+            self.start = {name: weight.detach() for name, weight in self.denoiser.host_weights().items()}
 
     def prepare(self, device: torch.device, seed: int) -> list[ParameterGroup]:
         leave_inference_mode(self)
-        self.target_device, unet = device, self.denoiser.unet
+        self.target_device = device
         if self.config.rank:
-            self.trained = add_lora(unet, self.config.targets, self.config.rank, seed, device)
+            self.trained: Weights = add_lora(
+                self.denoiser, self.config.targets, self.config.rank, seed, device
+            )
         else:
-            self.start = {name: weight.detach().cpu() for name, weight in unet.named_parameters()}
-            for weight in unet.parameters():  # copies, since the twin reads the host's own memory
+            self.trained = self.denoiser.host_weights()
+            for weight in self.trained.values():  # copies, since the twin reads the host's own memory
                 weight.data = weight.data.to(device, torch.float32, copy=True)
-            self.trained = dict(unet.requires_grad_().named_parameters())
+                weight.requires_grad_()
         return [ParameterGroup(self.trained, self.config.learning_rate, WEIGHT_DECAY)]
 
     def forward(self, latent: Tensor, conditions: Conditions, index: int, noise: Tensor) -> Tensor:
-        noisy, timestep, target = (
-            to_device(tensor, self.target_device) for tensor in self.schedule.noised(latent, noise, index)
-        )
+        return self.loss(*self.inputs(latent, conditions, index, noise))
+
+    def inputs(self, latent: Tensor, conditions: Conditions, index: int, noise: Tensor) -> list[Any]:
+        """All that a step takes from the host."""
+        device, noised = self.target_device, self.schedule.noised(latent, noise, index)
+        return [*uploaded(noised, device), self.denoiser.conditions_on(device, conditions)]
+
+    def loss(self, noisy: Tensor, timestep: Tensor, target: Tensor, conditions: Conditions) -> Tensor:
         return (self.denoiser(noisy, timestep, **conditions) - target).square().mean()
 
     def saved_weights(self) -> dict[str, Tensor]:
@@ -66,8 +76,8 @@ class DenoisingLoss(nn.Module):
         # The stock loader adds these differences. fp16 keeps a small difference, but would round it away
         # in the weight itself.
         return {
-            change_key(name): (weight.detach().cpu() - self.start[name]).half()
-            for name, weight in self.trained.items()
+            change_key(name): (weight.detach().cpu() - self.start[name].cpu()).half()
+            for name, weight in by_name(self.trained).items()
         }
 
 

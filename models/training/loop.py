@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...common.errors import ModelFileError, TrainingError
 from .. import tensor_files
@@ -20,11 +21,24 @@ SLOW_WRITE_SECONDS = 3  # a write this slow doubles the interval, which keeps wr
 READ_EVERY = 10  # steps between reads of the loss on a GPU, each of which waits for it
 
 Loss = Callable[[int, torch.Generator], Tensor]
+# By name. A stack of weights that trains as one tensor has a tuple, with a name for each.
+Weights = Mapping[Any, Tensor]
+
+
+def by_name(weights: Weights) -> dict[str, Tensor]:
+    """Each weight on its own, as files hold them. They are views, with no gradients."""
+    found: dict[str, Tensor] = {}
+    for names, weight in weights.items():
+        if isinstance(names, str):
+            found[names] = weight.detach()
+        else:
+            found.update(zip(names, weight.detach(), strict=True))
+    return found
 
 
 @dataclass(frozen=True)
 class ParameterGroup:
-    parameters: Mapping[str, nn.Parameter]
+    parameters: Weights
     learning_rate: float
     weight_decay: float
 
@@ -39,7 +53,8 @@ class Trainer:
     """AdamW at a constant rate. Each step has its own seed, so a resumed run ends at the same weights."""
 
     def __init__(self, groups: Sequence[ParameterGroup], dtype: torch.dtype, checkpoint: Path) -> None:
-        self.parameters = {name: weight for group in groups for name, weight in group.parameters.items()}
+        self._trained = {names: weight for group in groups for names, weight in group.parameters.items()}
+        self.parameters = by_name(self._trained)
         self._device = next(iter(self.parameters.values())).device
         self._optimizer = torch.optim.AdamW(
             [
@@ -80,7 +95,7 @@ class Trainer:
         values = torch.stack(self._unread).cpu() if self._unread else torch.empty(0)
         self._unread.clear()
         self.losses += values.tolist()
-        sums = [weight.detach().sum() for weight in self.parameters.values()] if weights else []
+        sums = [weight.detach().sum() for weight in self._trained.values()] if weights else []
         if not values.isfinite().all() or (sums and not torch.stack(sums).isfinite().all()):
             raise TrainingError(
                 f"Training gave NaN by step {len(self.losses)}. The checkpoint or one of its "
@@ -96,10 +111,9 @@ class Trainer:
 
     def save(self, path: Path) -> None:
         self.check(weights=True)
-        tensors: dict[str, Tensor] = {"losses": torch.tensor(self.losses)}
-        for name, weight in self.parameters.items():
-            for field, value in {"weight": weight, **self._optimizer.state[weight]}.items():
-                tensors[f"{name}/{field}"] = value
+        # The weights of a stack share one count of steps, and a file cannot hold a tensor twice.
+        tensors = {key: value if value.ndim else value.clone() for key, value in self._state().items()}
+        tensors["losses"] = torch.tensor(self.losses)
         metadata = {"version": CHECKPOINT_VERSION, "scaler": json.dumps(self._scaler.state_dict())}
         tensor_files.write(path, tensors, metadata)
 
@@ -126,9 +140,20 @@ class Trainer:
         self.losses = tensors.pop("losses").tolist()
         if scaler := json.loads(metadata["scaler"]):  # empty if that run was not in fp16
             self._scaler.load_state_dict(scaler)
-        for key, value in tensors.items():
-            name, field = key.split("/")
-            if field == "weight":
-                self.parameters[name].data.copy_(value)
-            else:
-                self._optimizer.state[self.parameters[name]][field] = value.to(self._device, copy=True)
+        for key, value in self._state().items():
+            if key in tensors:  # 0.2.0 kept no moments for a weight with no gradient
+                value.copy_(tensors[key])
+
+    def _state(self) -> dict[str, Tensor]:
+        """The weights and the optimiser's own tensors, under a checkpoint's keys."""
+        found: dict[str, Tensor] = {}
+        for names, weight in self._trained.items():
+            if not (state := self._optimizer.state[weight]):
+                state["step"] = torch.zeros((), device=self._device)
+                state.update(exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
+            fields = {"weight": weight, **state}
+            if isinstance(names, tuple):
+                fields["step"] = state["step"].expand(len(names))
+            for field, value in fields.items():
+                found |= {f"{name}/{field}": part for name, part in by_name({names: value}).items()}
+        return found

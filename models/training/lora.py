@@ -1,58 +1,60 @@
-"""Trainable LoRA layers on a twin, and the stock file format for them."""
+"""A trainable LoRA on a twin, and the stock file format for it."""
 
 import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-ADAPTER = "default"
+from ..host.denoiser import Denoiser
+from ..host.frozen import Conv2d, Linear
+from .loop import Weights, by_name
+
 ATTENTION = r"attn[12]\.(to_q|to_k|to_v|to_out\.0)"  # a UNet's attention layers
 
 
-class _MasterWeightLinear(nn.Linear):
-    """Keeps its weight in fp32 but computes in the input's precision, so that no fp32 input is stored."""
+def add_lora(denoiser: Denoiser, targets: str, rank: int, seed: int, device: torch.device) -> Weights:
+    """Adapt the layers whose names match `targets`. Returns the new fp32 weights under their kohya names.
 
-    def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight.to(x.dtype))
-
-
-class _MasterWeightConv(nn.Conv2d):
-    def forward(self, x: Tensor) -> Tensor:
-        return self._conv_forward(x, self.weight.to(x.dtype), None)
-
-
-def add_lora(
-    network: nn.Module, targets: str, rank: int, seed: int, device: torch.device
-) -> dict[str, nn.Parameter]:
-    """Adapt the layers whose names match `targets`. Returns the new weights under their kohya names."""
-    from peft import LoraConfig, inject_adapter_in_model
-    from peft.tuners.lora import LoraLayer
-
-    config = LoraConfig(r=rank, lora_alpha=rank, target_modules=targets)
-    inject_adapter_in_model(config, network, ADAPTER, low_cpu_mem_usage=True)
-    generator = torch.Generator().manual_seed(seed)
-    weights = {}
-    for name, layer in network.named_modules():
-        if isinstance(layer, LoraLayer):
-            layer.cast_input_dtype_enabled = False
-            # Initialised as peft does, but from our seed, and on the device even if the base weight is not.
-            for half, module in (("down", layer.lora_A[ADAPTER]), ("up", layer.lora_B[ADAPTER])):
-                start = torch.zeros(module.weight.shape)
-                if half == "down":
-                    start = (torch.rand(start.shape, generator=generator) * 2 - 1) / math.sqrt(
-                        start[0].numel()
-                    )
-                module.__class__ = _MasterWeightLinear if start.ndim == 2 else _MasterWeightConv
-                module.weight = nn.Parameter(start.to(device))
-                weights[f"lora_unet_{name.replace('.', '_')}.lora_{half}.weight"] = module.weight
+    Weights of one shape are a stack, so that a step converts and updates a few tensors and not a thousand.
+    """
+    alike: defaultdict[tuple[int, ...], list[Linear | Conv2d]] = defaultdict(list)
+    for layer in denoiser.modules():
+        if isinstance(layer, Linear | Conv2d) and re.fullmatch(targets, layer.names[0]):
+            alike[(len(layer.names), *layer.weight.shape)].append(layer)
+    generator, weights = torch.Generator().manual_seed(seed), {}
+    for (parts, outputs, *inputs), layers in alike.items():
+        names = [name.replace(".", "_") for layer in layers for name in layer.names]
+        # Initialised as peft does, but from our seed.
+        down = (torch.rand(len(names), rank, *inputs, generator=generator) * 2 - 1) / math.sqrt(
+            math.prod(inputs)
+        )
+        up = torch.zeros(len(names), outputs // parts, rank, *[1] * len(inputs[1:]))
+        stacks = [nn.Parameter(each.to(device)) for each in (down, up)]
+        for half, stack in zip(("down", "up"), stacks, strict=True):
+            weights[tuple(f"lora_unet_{name}.lora_{half}.weight" for name in names)] = stack
+        denoiser.register_forward_pre_hook(partial(_hand_out, layers, *stacks))
     return weights
 
 
-def stored_lora(weights: dict[str, nn.Parameter]) -> dict[str, Tensor]:
+def stored_lora(weights: Weights) -> dict[str, Tensor]:
     """A copy for a file that ComfyUI, diffusers and other tools read."""
-    tensors = {name: weight.detach().to("cpu", torch.float16, copy=True) for name, weight in weights.items()}
-    for name, weight in weights.items():
+    halved = by_name({names: stack.detach().to("cpu", torch.float16) for names, stack in weights.items()})
+    tensors = {name: weight.clone() for name, weight in halved.items()}
+    for name, weight in halved.items():
         if name.endswith(".lora_down.weight"):
             tensors[name.replace(".lora_down.weight", ".alpha")] = torch.tensor(float(len(weight)))
     return tensors
+
+
+def _hand_out(layers: Sequence[Linear | Conv2d], downs: Tensor, ups: Tensor, denoiser: Any, _: Any) -> None:
+    """Give each layer its weights for this step, in the step's precision."""
+    downs, ups = downs.to(denoiser.dtype), ups.to(denoiser.dtype)
+    if (parts := len(layers[0].names)) > 1:
+        downs, ups = downs.view(len(layers), -1, downs.shape[-1]), ups.unflatten(0, (-1, parts))
+    for layer, down, up in zip(layers, downs.unbind(), ups.unbind(), strict=True):
+        layer.lora = down, up

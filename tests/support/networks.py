@@ -12,6 +12,8 @@ from comfy.model_base import ModelType
 
 from magic_insert.models.host import objectstitch
 from magic_insert.models.host.family import OBJECTSTITCH_CHANNELS
+from magic_insert.models.host.frozen import Frozen
+from magic_insert.models.training.loop import by_name
 from magic_insert.tools import seeded
 
 WIDTH = 32
@@ -39,14 +41,14 @@ def build_model(
     return patcher_of(config, seed)
 
 
-def build_edit_model(kind, dtype=torch.float32, compute=None):
+def build_edit_model(kind, dtype=torch.float32, compute=None, **changes):
     """A narrow `flux2`, `kontext` or `qwen` model that reads `edit_text`."""
     if kind == "qwen":
         layout = {"image_model": "qwen_image", "num_layers": 2, "num_attention_heads": 1}
         config = supported_models.QwenImage(layout | {"joint_attention_dim": 48})
     else:
         family = supported_models.Flux2 if kind == "flux2" else supported_models.Flux
-        config = family(seeded.flux_config(kind, 128, 48))
+        config = family(seeded.flux_config(kind, 128, 48) | changes)
     config.set_inference_dtype(dtype, compute)
     return patcher_of(config)
 
@@ -123,7 +125,7 @@ def reference_unet(model):
     extras = {
         "addition_embed_type": "text_time",
         "addition_time_embed_dim": 256,
-        "projection_class_embeddings_input_dim": 2816,
+        "projection_class_embeddings_input_dim": config["adm_in_channels"],
     }
     unet = UNet2DConditionModel(
         block_out_channels=widths,
@@ -208,16 +210,21 @@ def family_inputs(kind):
 
 def with_saved_bytes(network, call):
     """What `call` returns, and the bytes that autograd keeps for it beside the weights of `network`."""
-    weights, kept = {weight.untyped_storage().data_ptr() for weight in network.parameters()}, {}
+    kept = {}
 
     def count(tensor):
-        storage = tensor.untyped_storage()
-        if storage.data_ptr() not in weights:
-            kept[storage.data_ptr()] = storage.nbytes()
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        return call(), sum(kept.values())
+        result = call()
+    loras = (weight for layer in network.modules() if isinstance(layer, Frozen) for weight in layer.lora)
+    weights = {weight.untyped_storage().data_ptr() for weight in (*network.parameters(), *loras)}
+    return result, sum(size for place, size in kept.items() if place not in weights)
+
+
+def gradients_of(weights):
+    return by_name({names: weight.grad for names, weight in weights.items()})
 
 
 def relative_error(found, expected):

@@ -20,12 +20,20 @@ from magic_insert.models.insertion.editor import Editor
 from magic_insert.models.training import run
 from magic_insert.models.training.denoising import DenoisingLoss, Hyperparameters
 from magic_insert.models.training.fine_tune import FineTune
-from magic_insert.models.training.loop import ParameterGroup, Trainer
+from magic_insert.models.training.loop import ParameterGroup, Trainer, by_name
 from magic_insert.models.training.recompute import recompute_to_fit
 from magic_insert.nodes.adapt import AdaptInsertModel
 from magic_insert.nodes.insert import BootstrappedInsert
 from magic_insert.tools.comfyui import PACK
-from networks import build_edit_model, denoise, edit_text, family_inputs, relative_error, with_saved_bytes
+from networks import (
+    build_edit_model,
+    denoise,
+    edit_text,
+    family_inputs,
+    gradients_of,
+    relative_error,
+    with_saved_bytes,
+)
 from pictures import batch, paste
 from training import files, make_pairs, shadowed
 
@@ -82,13 +90,12 @@ def test_loss_and_gradient_match_the_hosts_sampler(kind, recompute):
         )
         scheduler.set_timesteps(sigmas=[float(sigma)])
         noisy, target = scheduler.scale_noise(latent, scheduler.timesteps, noise), noise - latent
-    # The text side of Qwen's last block leads nowhere, and so has no gradient.
-    grads = {name: 0 * w.detach() if w.grad is None else w.grad for name, w in network.trained.items()}
+    grads = gradients_of(network.trained)
     length = torch.cat([grad.flatten() for grad in grads.values()]).norm()
 
     def stock_loss(step):
         lora = {
-            name: weight.detach() + step * grads[name] / length for name, weight in network.trained.items()
+            name: weight + step * grads[name] / length for name, weight in by_name(network.trained).items()
         }
         clean = denoise(with_lora(model, lora, 1.0, "test"), stock, noisy, sigma)
         return ((noisy - clean) / sigma - target).square().mean()
@@ -201,7 +208,8 @@ def test_a_retouched_pair_trains_again(tmp_path):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("kind", ["flux2", "kontext", "qwen"])
 def test_the_memory_plan_is_what_autograd_keeps_and_a_margin(kind, dtype, monkeypatch):
-    inputs, planned, kept = family_inputs(kind) | {"model": build_edit_model(kind, dtype)}, [], []
+    model = build_edit_model(kind, dtype, depth=3, depth_single_blocks=12)
+    inputs, planned, kept = family_inputs(kind) | {"model": model}, [], []
     pairs, forward = make_pairs(inputs, [shadowed()], resolution=96), DenoisingLoss.forward
 
     def measured(network, *arguments):
@@ -213,7 +221,7 @@ def test_the_memory_plan_is_what_autograd_keeps_and_a_margin(kind, dtype, monkey
     monkeypatch.setattr(DenoisingLoss, "forward", measured)
     adapt(inputs, pairs, steps=1)
     total = sum(segment.kept + segment.recomputable for segment in planned)
-    assert total / BLOCK_MARGIN == pytest.approx(kept[0], rel=0.06)
+    assert 0.97 < total / BLOCK_MARGIN / kept[0] < 1.1  # the first and last blocks keep less than the rest
 
 
 def test_a_version_1_file_opens():

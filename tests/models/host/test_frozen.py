@@ -12,11 +12,15 @@ from networks import build_model, context_width, with_saved_bytes
 
 def test_the_convolution_and_the_gate_save_what_their_docstrings_say(monkeypatch):
     denoiser = Denoiser(build_model(depths=(0, 2, 10), dtype=torch.bfloat16))
-    add_lora(denoiser.unet, f".*{ATTENTION}", 1, 0, torch.device("cpu"))  # rank 1, since the UNet is narrow
-    inputs = (torch.zeros(1, 4, 128, 128), torch.ones(1), torch.zeros(1, 77, context_width("sdxl")))
+    add_lora(denoiser, f".*{ATTENTION}", 1, 0, torch.device("cpu"))  # rank 1, since the UNet is narrow
+    inputs = (
+        torch.zeros(1, 4, 128, 128),
+        torch.ones(1),
+        torch.zeros(1, 77, context_width("sdxl")).bfloat16(),
+    )
 
     def activations():
-        vector = torch.zeros(1, 2816, requires_grad=True)
+        vector = torch.zeros(1, 2816, dtype=torch.bfloat16, requires_grad=True)
         return with_saved_bytes(denoiser, lambda: denoiser(*inputs, y=vector))[1]
 
     ours = activations()

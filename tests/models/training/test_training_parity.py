@@ -10,10 +10,12 @@ from magic_insert.models.host.denoiser import size_conditioning
 from magic_insert.models.host.family import family_of
 from magic_insert.models.subject.loss import Example, SubjectLoss
 from magic_insert.models.subject.recipes import RECIPES
+from magic_insert.models.training.loop import by_name
 from magic_insert.models.training.recompute import recompute_to_fit
 from networks import (
     build_clip,
     build_model,
+    gradients_of,
     host_names,
     reference_text_encoder,
     reference_unet,
@@ -44,13 +46,14 @@ def ours(model, clip, recipe="default", budget=None):
 def reference_loss(model, clip, network, example, noise, index, prediction):
     """Returns the loss, and the trainable weights under our names."""
     unet, names, trained = reference_unet(model), host_names(model), {}
+    lora = by_name(network.lora)
     unet.add_adapter(LoraConfig(r=8, lora_alpha=8, target_modules=["to_q", "to_k", "to_v", "to_out.0"]))
     for name, weight in unet.named_parameters():
         if weight.requires_grad:
             layer, _, half = name.partition(".lora_")
             stem = names[f"{layer}.weight"].removesuffix(".weight").replace(".", "_")
             key = f"lora_unet_{stem}.lora_{'down' if half[0] == 'A' else 'up'}.weight"
-            weight.data.copy_(network.lora[key])
+            weight.data.copy_(lora[key])
             trained[key] = weight
 
     outputs, sdxl = [], len(network.tokens) == 2
@@ -89,10 +92,11 @@ def test_loss_and_gradients_match_the_reference(family, prediction, index):
     expected.backward()
 
     assert relative_error(loss, expected) < 1e-4
-    assert trained.keys() == network.lora.keys() | network.tokens.keys()
+    grads = gradients_of(network.lora)
+    assert trained.keys() == grads.keys() | network.tokens.keys()
     found, wanted = (
-        torch.cat([source[name].grad.flatten() for name in network.lora])
-        for source in (network.lora, trained)
+        torch.cat([grad.flatten() for grad in side])
+        for side in (grads.values(), [trained[name].grad for name in grads])
     )
     assert relative_error(found, wanted) < 1e-4
     for key, tokens in network.tokens.items():
@@ -138,7 +142,7 @@ def test_the_memory_plan_is_what_autograd_keeps(share):
     segments = list(network.denoiser.unet_segments(32 * 32))
     whole = sum(segment.kept + segment.recomputable for segment in segments)
     planned = whole - sum(segment.recomputable for segment in recompute_to_fit(segments, share * whole))
-    width = network.denoiser.unet.middle_block[1].transformer_blocks[0].attn2.to_k.in_features
+    width = network.denoiser.unet.middle_block[1].keys_values.in_features
     inputs = (torch.zeros(1, 4, 32, 32), torch.ones(1), torch.zeros(1, 77, width))
     vector = torch.zeros(1, 2816, requires_grad=True)
     output, kept = with_saved_bytes(network, lambda: network.denoiser(*inputs, y=vector))
