@@ -146,7 +146,7 @@ def resolution(default: int, tooltip: str, step: int = 32) -> Any:
 
 
 def loss_output() -> Any:
-    return io.LossMap.Output(display_name="loss", tooltip="For core's Plot Loss Graph.")
+    return io.LossMap.Output(display_name="loss", tooltip="For ComfyUI's Plot Loss Graph.")
 
 
 def mask_marks() -> Any:

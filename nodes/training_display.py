@@ -59,7 +59,7 @@ def _curve(losses: Sequence[float], steps: int) -> dict[str, Any]:
 def fine_tune_outputs() -> list[Any]:
     return [
         io.Model.Output(display_name="model", tooltip="With what it has learned."),
-        io.LoraModel.Output(display_name="lora", tooltip="For core's Load LoRA Model. It is saved already."),
+        io.LoraModel.Output(display_name="lora", tooltip="For Load LoRA Model. It is saved already."),
         loss_output(),
     ]
 

@@ -52,7 +52,7 @@ def draw_thumbnails(
         "behind-things": (_striped(placed.render(), boulder, 0 * body), [subject], "by depth"),
         "generated-shadow": (shadowed, [subject], ""),
         "restyle": (restyled, [subject], "no training"),
-        "magic-insert": (restyled, [subject], "learns the subject"),
+        "magic-insert": (restyled, [subject], "paper's method"),
         "magic-insert-repose": (reposed, [subject], '"waving"'),
         "magic-insert-llm": (reposed, [subject], '"Which pose?"'),
         "magic-insert-sdxl": (reposed, [subject], "no second model"),

@@ -32,7 +32,7 @@ PLACING = (LOAD, OUTLINE, DRAG, RUN)
 LEARNING = (LOAD, OUTLINE, NOUN, DRAG, TRAIN)
 PHOTOS = "Upload 1 to 10 photos of the object, and load a scene."
 PAGES = "Page through the outlines, and correct any."
-DRAWN = "The shadow is drawn, with no diffusion model."
+DRAWN = "It uses no diffusion model, and is not the paper's method."
 SHADOW = "move the shadow, match the colours, or stand it behind something"
 CANDIDATES = "choose among three candidates, or change the prompt or the seed"
 
@@ -89,8 +89,8 @@ ABOUT = {
         "stand it behind something, or change the prompt",
     ),
     "magic-insert": About(
-        "The paper's method",
-        "Learns your subject, and paints it in the scene's style in the same pose, with its shadow.",
+        "The scene's style, trained",
+        "The paper's method. Learns your subject, and paints it in the scene's style, in the same pose.",
         LEARNING,
         CANDIDATES,
     ),
