@@ -18,7 +18,7 @@ from ..models.catalog import (
 )
 from . import workflows
 
-PACKAGES = ("peft", "psd_tools")
+PACKAGES = ("psd_tools",)
 
 
 def main() -> None:

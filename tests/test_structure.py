@@ -17,7 +17,7 @@ HOST = {
     "nodes",
     "server",
 }
-SLOW = {"peft", "transformers", "psd_tools"}
+SLOW = {"transformers", "psd_tools"}
 
 
 def imports(path):
@@ -60,7 +60,7 @@ def test_imports_run_one_way(top):
         for name, on_loading in imports(path):
             if name.startswith("/"):
                 assert name.startswith((f"/{folder}/", *allowed)), (path, name)
-            assert name not in banned | {"magic_insert", "cv2", "diffusers"}, path
+            assert name not in banned | {"magic_insert", "cv2", "diffusers", "peft"}, path
             assert not (on_loading and name in SLOW), path
 
 

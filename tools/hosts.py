@@ -21,16 +21,15 @@ from .comfyui import PACK
 
 # What is installed before the pack is.
 HOSTS = {
-    # The oldest that ComfyUI and this pack allow. Here and in `new`, another pack has left a peft
-    # that this transformers cannot import.
+    # The oldest that ComfyUI and this pack allow.
     "oldest": "transformers==4.50.3 huggingface_hub==0.26.0 safetensors==0.4.3 kornia==0.7.1 pillow==10.3.0 "
-    "peft==0.18.0 psd-tools==1.17.0",
+    "psd-tools==1.17.0",
     "old": "transformers==4.57.6 huggingface_hub==0.36.2",
-    "new": "peft==0.17.1",  # and the newest of everything else
+    "new": "",  # the newest of everything
 }
 MARKER = "host_packages"
-OURS = {"accelerate", "peft", "psd-tools"}  # the only packages that installing may change
-NOT_BORROWED = OURS | {"diffusers", "magic-insert"}  # a new install has none of these
+OURS = {"psd-tools"}  # the only package that installing may change
+NOT_BORROWED = OURS | {"accelerate", "diffusers", "peft", "magic-insert"}  # a new install has none of these
 OLDEST_TORCH = "2.4.0" if sys.version_info < (3, 13) else "2.6.0"
 
 
@@ -100,7 +99,8 @@ def check(host: str) -> str:
     tests = [path for path in PACK.glob("tests/**/test_*.py") if MARKER in path.read_text("utf-8")]
     with tempfile.TemporaryDirectory() as folder:
         python = _environment(Path(folder), without)
-        _run(python, "pip", "install", "--no-compile", *pins)
+        if pins:
+            _run(python, "pip", "install", "--no-compile", *pins)
         before = _installed(python)
         for line in lines:
             if line and not line.startswith("#"):
