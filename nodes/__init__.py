@@ -23,6 +23,7 @@ from .restyle import Restyle
 from .save import SaveLayers, SavePicture
 from .score import Score
 from .select import SelectForeground, SelectSubject
+from .stored_prompt import StoredPrompt
 from .style import StyleAligned, StyleInject
 from .subject import LoadSubject, PersonalizeSubject
 
@@ -47,6 +48,7 @@ NODES: list[type[io.ComfyNode]] = [
     SaveLayers,
     LoadPicture,
     LoadPictures,
+    StoredPrompt,
     PairPrompts,
     MakePairs,
     LoadPairs,

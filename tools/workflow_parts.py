@@ -1,5 +1,6 @@
 """The groups of nodes that the example workflows share."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..models import catalog
@@ -64,9 +65,20 @@ def pictures(graph: Graph, subject: Any = None, scene: Any = None) -> tuple[Node
     return first, second
 
 
-def prompt(graph: Graph, title: str, source: Node, text: Any, group: Group | None = None) -> Output:
+def prompt(
+    graph: Graph,
+    title: str,
+    source: Node,
+    text: Any,
+    group: Group | None = None,
+    kind: str = "CLIPTextEncode",
+) -> Output:
     group = group or Group(graph.machinery)
-    return graph.show(group, "CLIPTextEncode", title, 160, clip=source["clip"], text=text)["conditioning"]
+    return graph.show(group, kind, title, 160, clip=source["clip"], text=text)["conditioning"]
+
+
+# A prompt that seldom changes, for an encoder that is slow to load.
+instruction = partial(prompt, kind="MagicInsertStoredPrompt")
 
 
 def sdxl(graph: Graph) -> Node:
@@ -168,7 +180,7 @@ def inserted(graph: Graph, last: Node, **inputs: Any) -> Node:
         inputs = {
             "model": model,
             "vae": vae,
-            "positive": prompt(graph, "Shadow prompt", text, INSERT),
+            "positive": instruction(graph, "Shadow prompt", text, INSERT),
             **FEW_STEPS,
         }
     return graph.show(

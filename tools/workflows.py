@@ -79,7 +79,7 @@ def restyle(graph: Graph) -> None:
     inputs = {
         "model": model,
         "vae": vae,
-        "positive": parts.prompt(
+        "positive": parts.instruction(
             graph, "Restyle prompt", text, parts.RESTYLE, parts.adjustment("Change the prompt")
         ),
     }
@@ -179,7 +179,7 @@ def bootstrap(graph: Graph) -> None:
     pictures = graph.add("VAEDecode", "Decode", samples=sampler["latent"], vae=vae)["image"]
     graph.machinery = "Prompts"
     masks = parts.selected(graph, pictures, group=parts.adjustment("Check the outlines"))["mask"]
-    remove = parts.prompt(graph, "Removal prompt", text, parts.REMOVE)
+    remove = parts.instruction(graph, "Removal prompt", text, parts.REMOVE)
     inputs = {"model": model, "vae": vae, "positive": remove, "images": pictures, "masks": masks}
     inputs["name"] = listed["name"]
     made = graph.show(
@@ -199,7 +199,7 @@ def bootstrap(graph: Graph) -> None:
     )
     graph.machinery = "Training"
     base = graph.add("UNETLoader", "Base model, to train on", unet_name=catalog.KLEIN_BASE.name)
-    insert = parts.prompt(graph, "Shadow prompt", text, parts.INSERT)
+    insert = parts.instruction(graph, "Shadow prompt", text, parts.INSERT)
     inputs = {"model": base["model"], "vae": vae, "pairs": kept["pairs"], "insert": insert, "remove": remove}
     graph.show(
         Group("Train", Row.STEPS, 380), "MagicInsertAdaptInsertModel", "Adapt Insert Model", 520, **inputs

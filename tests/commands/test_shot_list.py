@@ -199,4 +199,4 @@ def test_every_template_takes_a_shot(name, read):
     assert (len(uploads), len(of_class(workflow, *PICTURE_SAVERS))) == (2, 1)
     assert prompts.placers
     assert prompts.selections
-    assert bool(prompts.encoder) == bool(of_class(workflow, "CLIPTextEncode"))
+    assert bool(prompts.encoder) == bool(of_class(workflow, "CLIPTextEncode", "MagicInsertStoredPrompt"))
