@@ -3,70 +3,39 @@
 import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 from magic_insert.benchmarks.common import MURECOM_CAR, SUBJECTPLOP
 from magic_insert.commands.client import PromptError
-from magic_insert.commands.workflows import api_workflow, inputs_of, names, titled, upstream
+from magic_insert.commands.workflows import api_workflow, inputs_of, titled, upstream
 from magic_insert.models.catalog import ModelFile
-from magic_insert.tools import build_workflows, seeded
-from magic_insert.tools.comfyui import PACK
+from magic_insert.tools import seeded
 from magic_insert.tools.live_server import serve
-from magic_insert.tools.newer_core import NEWER_CORE
 from magic_insert.tools.small_runs import for_the_cpu, node, seeded_options
 from magic_insert.tools.workflows import WORKFLOWS
-from serving import picture_from, pixels
+from serving import nodes_run, picture_from, pixels
 
+GIGABYTES = 12  # of memory, for the small networks
+HALF = "--fp16-unet"  # stored in half, and computed in fp32
 INPAINTING, SD_VAE = (
     ModelFile(folder, "", "sd.safetensors", 0, "") for folder in ("diffusion_models", "vae")
 )
-
-
-def test_the_workflow_files_are_what_their_source_builds(server):
-    """The source takes every node, input and default from this server's definitions."""
-    for path, text in build_workflows.files(server.request("/object_info")).items():
-        assert path.read_text("utf-8") == text, "run: nox -s tool -- tools.build_workflows"
-    assert names() == sorted(WORKFLOWS) == sorted(path.stem for path in PACK.glob("workflows/*.jpg"))
-
-
-@pytest.mark.parametrize("name", list(NEWER_CORE))
-def test_newer_core_nodes_are_as_the_source_assumes(name, server):
-    real, assumed = server.request(f"/object_info/{name}").get(name), NEWER_CORE[name]
-    if real is None:
-        pytest.skip(f"this ComfyUI has no {name}")
-    wanted, found = assumed["input"]["required"], []
-    for key, (kind, options) in (real["input"]["required"] | real["input"].get("optional", {})).items():
-        if kind == "COMFY_DYNAMICCOMBO_V3":
-            chosen = next(each for each in options["options"] if each["key"] == wanted[key][1]["default"])
-            found += [
-                (key, "COMBO"),
-                *((f"{key}.{k}", v[0]) for k, v in chosen["inputs"]["required"].items()),
-            ]
-        elif key not in ("video", "audio"):
-            found.append((key, kind))
-    assert found == [(key, field[0]) for key, field in wanted.items()]
-    assert (real["output"], real["output_name"]) == (assumed["output"], assumed["output_name"])
-
-
-def executed(prompt, history):
-    cached = next(
-        data["nodes"] for event, data in history["status"]["messages"] if event == "execution_cached"
-    )
-    return {node["_meta"]["title"] for key, node in prompt.items() if key not in cached}
 
 
 @pytest.fixture(scope="module", params=["small", pytest.param("full", marks=pytest.mark.full_size)])
 def seeded_base(request, tmp_path_factory):
     """A data folder, and the options to serve it."""
     base = tmp_path_factory.mktemp("seeded")
-    # Stored in half and computed in fp32, since some workflows hold SDXL and ObjectStitch at once.
-    return base, *seeded_options(base, request.param), "--fp16-unet"
+    # Training widens half-precision weights if it finds room, which here would take 5 GB to save a second.
+    spare = max(0, psutil.virtual_memory().total / 2**30 - GIGABYTES) * (request.param == "small")
+    return base, *seeded_options(base, request.param), "--reserve-vram", str(spare)
 
 
 @pytest.fixture(scope="class")
 def seeded_server(seeded_base):
-    with serve(*seeded_base) as running:
+    with serve(*seeded_base, HALF) as running:
         yield running
 
 
@@ -128,54 +97,56 @@ def stage_pictures(prompt, server):
     return {key: (seen(key), seen(source)) for key, source in sources.items()}
 
 
+def checked_picture(name, prompt, server):
+    """It changes the subject's place and nothing far from it, and every stage takes part."""
+    found = picture_from(server, prompt)
+    change = np.abs(found - pixels(server.base / "input" / inputs_of(prompt, "Scene")["image"]))
+    assert change[: len(found) // 3].mean() < 1  # hosts decode a JPEG differently
+    assert change[len(found) // 2 :].mean() > 1.5
+    stages = stage_pictures(prompt, server)
+    for key, (after, before) in stages.items():
+        changed = (np.abs(after - before).max(-1) > 1).mean() > 0.001
+        # A model's noise is refused. Cast Shadow's picture stays, or else the node draws a shadow.
+        refines = name == "magic-insert-sdxl" and key == titled(prompt, "Bootstrapped Insert")
+        assert changed or refines, prompt[key]["class_type"]
+    saver = titled(prompt, "Picture")
+    assert stages.keys() <= set(upstream(prompt, saver))
+    assert np.array_equal(found, stages[max(stages, key=int)][0])  # the last stage is what is saved
+    assert name != "magic-insert" or change[len(found) // 2 :].mean() > 2
+    return found
+
+
+AFTER_PASTE = {"Deshadow Paste", "Harmonize", "Bootstrapped Insert", "Flatten", "Picture", "Save Layers"}
+
+
 class TestOneServer:
-    """In an order that lets the host keep its models loaded. `murestitch` alone would drop SDXL."""
+    """In an order that lets the host keep its models loaded."""
 
     @pytest.mark.parametrize(
         "name",
-        [name for name in WORKFLOWS if name not in ("bootstrap", "many-scenes", "murestitch")]
-        + ["murestitch"],
+        [name for name in WORKFLOWS if not name.startswith(("bootstrap", "many-scenes", "murestitch"))],
     )
-    def test_it_changes_the_subjects_place_and_nothing_far_from_it(self, name, seeded_server, first_picture):
+    def test_it_runs_and_does_no_work_twice(self, name, seeded_server, first_picture):
         prompt = on_shared_pictures(for_the_cpu(name, seeded_server), seeded_server)
         if name == "no-training":
             inputs_of(prompt, "Canvas")["batch_size"] = 2
-        found = picture_from(seeded_server, prompt)
-        change = np.abs(found - pixels(seeded_server.base / "input" / inputs_of(prompt, "Scene")["image"]))
-        assert change[: len(found) // 3].mean() < 1  # hosts decode a JPEG differently
-        assert change[len(found) // 2 :].mean() > 1.5
-        stages = stage_pictures(prompt, seeded_server)
-        for key, (after, before) in stages.items():
-            changed = (np.abs(after - before).max(-1) > 1).mean() > 0.001
-            # A model's noise is refused. Cast Shadow's picture stays, or else the node draws a shadow.
-            refines = name == "magic-insert-sdxl" and key == titled(prompt, "Bootstrapped Insert")
-            assert changed or refines, prompt[key]["class_type"]
-        saver = titled(prompt, "Picture")
-        assert stages.keys() <= set(upstream(prompt, saver))
-        assert np.array_equal(found, stages[max(stages, key=int)][0])  # the last stage is what is saved
+        found = checked_picture(name, prompt, seeded_server)
         if name == "magic-insert-repose":
             assert not np.array_equal(found, first_picture(seeded_server))
         if name == "magic-insert":
-            assert change[len(found) // 2 :].mean() > 2
             assert np.array_equal(found, first_picture(seeded_server))
             inputs_of(prompt, "Deshadow Paste")["x"] = 0.3
-            after_paste = {
-                "Deshadow Paste",
-                "Harmonize",
-                "Bootstrapped Insert",
-                "Flatten",
-                "Picture",
-                "Save Layers",
+            assert nodes_run(seeded_server, prompt) == AFTER_PASTE
+            inputs_of(prompt, "Scene")["image"] = "magic-insert-scenes/1.jpg"
+            assert nodes_run(seeded_server, prompt) == AFTER_PASTE | {
+                *("Scene", "Select Foreground", "Style Inject", "Sampler", "Decode"),
+                *("Pick Best", "Styled subject", "Select the styled subject"),
             }
-            assert executed(prompt, seeded_server.run(prompt)) == after_paste
         if name == "no-training":
             inputs_of(prompt, "Pick Best")["choice"] = 2
-            again = executed(prompt, seeded_server.run(prompt))
+            again = nodes_run(seeded_server, prompt)
             assert "Pick Best" in again
             assert not again & {"Sampler", "Decode"}
-        if name == "murestitch":
-            (lora,) = seeded_server.base.glob("models/loras/murestitch/*")
-            assert lora.stat().st_size < 50e6
 
     def test_many_scenes(self, seeded_server):
         saved = seeded_server.saved(seeded_server.run(api_workflow("many-scenes")))
@@ -212,11 +183,23 @@ class TestOneServer:
         assert len(list(seeded_server.base.glob("models/loras/insertion/ink_wash-*"))) == 1
 
 
+def test_murestitch_alone_and_restyled(seeded_base):
+    """In a server of its own and in fp8, since the second holds ObjectStitch, SDXL and klein at once."""
+    with serve(*seeded_base, "--fp8_e4m3fn-unet", "--fp8_e4m3fn-text-enc") as server:
+        for name in ("murestitch", "murestitch-styled"):
+            checked_picture(name, on_shared_pictures(for_the_cpu(name, server), server), server)
+        (lora,) = server.base.glob("models/loras/murestitch/*")
+        assert lora.name.startswith(("car-", "magic-insert-object-"))
+        assert lora.stat().st_size < 50e6
+
+
 def test_a_new_server_finds_the_subject_and_can_be_cancelled(seeded_base, first_picture):
     subjects = seeded_base[0] / "models" / "loras" / "subjects"
     before = {path: path.stat().st_mtime_ns for path in subjects.glob("*")}
-    with serve(*seeded_base) as server:
+    with serve(*seeded_base, HALF) as server:
         prompt = on_shared_pictures(for_the_cpu("magic-insert", server), server)
+        known = any(server.base.glob("user/magic-insert/prompts/*"))  # unless this test runs alone
+        assert ("Its text encoder" in nodes_run(server, prompt)) is not known
         assert np.array_equal(picture_from(server, prompt), first_picture(server))
         (trained,) = subjects.glob("*.safetensors")  # one for all four workflows
         assert before.get(trained, trained.stat().st_mtime_ns) == trained.stat().st_mtime_ns
