@@ -10,6 +10,7 @@ from magic_insert.tools.comfyui import PACK
 NEWEST = PACK / ".cache" / "frontend-newest" / "comfyui_frontend_package" / "static"
 SCREENSHOTS = PACK / "output" / "screenshots"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+START_MS = 120_000  # the page is slow to start on a busy machine
 FIND = """const graphs = [app.rootGraph, ...app.rootGraph.subgraphs.values()];
     const find = (title) => graphs.flatMap((graph) => graph.nodes).find((node) => node.title === title);"""
 
@@ -54,9 +55,9 @@ class Editor:
         self.start()
 
     def start(self):
-        self.page.goto(self.server.url)
+        self.page.goto(self.server.url, timeout=START_MS)
         self.page.wait_for_function(
-            "window.app?.extensionManager?.workflow.activeWorkflow && app.rootGraph.nodes"
+            "window.app?.extensionManager?.workflow.activeWorkflow && app.rootGraph.nodes", timeout=START_MS
         )
         self.page.wait_for_timeout(1000)
         self.page.keyboard.press("Escape")
