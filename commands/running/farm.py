@@ -2,28 +2,28 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
-from operator import methodcaller
 from typing import Any, cast
 
 import cloudpickle
 import dask
 import distributed
+from dask.task_spec import DataNode
+from dask.utils import apply
 
 from ...common.errors import MagicInsertError
-from ..client import PATIENCE_SECONDS, PromptError
-from .runner import Servers
+from ..client import PromptError
+from .runner import TICK_SECONDS, Servers
 from .station import ServerError, Station, beside_worker
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 30  # for the first worker, which may have been started at the same time
 ERRORS = {kind.__name__: kind for kind in (PromptError, ServerError)}
-TIMEOUTS = (TimeoutError, asyncio.TimeoutError)  # one class from Python 3.11 on
-# The last two are from a client that has lost its scheduler.
-DASK_ERRORS = (OSError, CancelledError, distributed.KilledWorker, RuntimeError, AttributeError)
 # A picture is sent to a worker once, inside a task, so Dask's advice to send it apart does not apply.
 SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
 
@@ -37,7 +37,7 @@ def connected(scheduler: str, url: str) -> Iterator[Servers]:
     with client, dask.config.set(SETTINGS):
         try:
             client.wait_for_workers(1, WORKER_SECONDS)
-        except TIMEOUTS as error:
+        except (TimeoutError, asyncio.TimeoutError) as error:
             raise MagicInsertError(f"The Dask scheduler at {scheduler} has no workers.") from error
         yield Farm(client, partial(beside_worker, url)).servers
 
@@ -48,56 +48,60 @@ class Farm:
         cloudpickle.register_pickle_by_value(pack := sys.modules[__name__.partition(".")[0]])
         self._maker = cloudpickle.dumps(make_station)
         cloudpickle.unregister_pickle_by_value(pack)
-        self._client = client
-        self._stations: dict[str, Station] = {}
+        self._client, self._lost = client, False
+        self._remotes: dict[str, _Remote] = {}
+        self._look()
+        threading.Thread(target=self._watch, daemon=True).start()
 
-    def servers(self) -> dict[str, Station]:
-        try:
-            workers = self._client.nthreads()
-            self._stations = {name: self._stations.get(name) or self._station(name) for name in workers}
-        except DASK_ERRORS as error:
-            raise MagicInsertError(
-                "The Dask scheduler is gone. Start it, and run the same command."
-            ) from error
-        return self._stations
+    def servers(self) -> Mapping[str, Station]:
+        if self._lost:
+            raise MagicInsertError("The Dask scheduler is gone. Start it, and run the same command.")
+        return cast(Mapping[str, Station], self._remotes)
 
-    def _station(self, worker: str) -> Station:
-        maker = self._submit(worker, cloudpickle.loads, self._maker)
-        return cast(
-            Station,
-            _Remote(partial(self._call, worker, self._submit(worker, methodcaller("__call__"), maker))),
-        )
+    def _watch(self) -> None:
+        with suppress(Exception):  # a client that has lost its scheduler fails in many ways
+            while True:
+                time.sleep(TICK_SECONDS)
+                self._look()
+        self._lost = True
 
-    def _submit(self, worker: str, function: Callable[[Any], Any], argument: Any) -> distributed.Future:
-        # Pinned, since only that worker's server has the prompt. The runner moves a lost worker's jobs.
-        return self._client.submit(function, argument, workers=[worker], pure=False)
-
-    def _call(self, worker: str, station: distributed.Future, method: str, *arguments: Any) -> Any:
-        try:
-            task = self._submit(worker, methodcaller("answer", method, *arguments), station)
-            value, kind, message = self._result(worker, task)
-        except DASK_ERRORS as error:
-            raise ServerError(f"The Dask worker {worker} failed: {error}") from error
-        if kind:
-            raise ERRORS[kind](message)
-        return value
-
-    def _result(self, worker: str, task: distributed.Future) -> Any:
-        """Dask would wait for ever for a pinned task's worker to come back."""
-        seconds = 2 * PATIENCE_SECONDS
-        while True:
-            with suppress(*TIMEOUTS):
-                return task.result(seconds)
-            if worker not in self._client.nthreads():
-                raise ServerError(f"The Dask worker {worker} is gone.")
-            seconds *= 2  # a large file may be on its way
+    def _look(self) -> None:
+        before, workers = self._remotes, self._client.nthreads()
+        self._remotes = {
+            name: before.get(name) or _Remote(self._client, name, self._maker) for name in workers
+        }
+        for name in before.keys() - workers:
+            before[name].abandon()
 
 
 class _Remote:
     """Stands for a worker's Station: each method call is a task on that worker."""
 
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self._call = call
+    def __init__(self, client: distributed.Client, worker: str, maker: bytes) -> None:
+        self._client, self._worker = client, worker
+        # Pinned, since only that worker's server has the prompt. The runner moves a lost worker's jobs.
+        self._submit = partial(client.submit, workers=[worker], pure=False)
+        station = self._submit(apply, self._submit(cloudpickle.loads, maker), ())
+        self._answer = self._submit(getattr, station, "answer")
+
+    def abandon(self) -> None:
+        """End its tasks, which would wait for ever for the worker to come back."""
+        self._answer.cancel()
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return partial(self._call, method)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        try:
+            # As data, which Dask neither searches for tasks nor spells out in the task's name.
+            task = self._submit(apply, self._answer, DataNode(None, (method, *arguments)))
+            # With no timeout: one that ran out would cancel the fetches of other threads, which Dask batches.
+            value, kind, message = task.result()
+        except CancelledError as error:
+            gone = f"worker {self._worker}" if self._client.status == "running" else "scheduler"
+            raise ServerError(f"The Dask {gone} is gone.") from error
+        except Exception as error:  # whatever went wrong on one worker, the others can go on
+            raise ServerError(f"The Dask worker {self._worker} failed: {error}") from error
+        if kind:
+            raise ERRORS[kind](message)
+        return value

@@ -73,7 +73,7 @@ class Runner:
             self._work(name, station, held, queued)
         except ServerError as error:
             if len(self._threads) > 1 and str(error) != self._lost.get(name, (0, ""))[1]:
-                self._progress.say(f"Going on without {name}: {error}")
+                self._progress.say(f"{error} The other servers go on.")
             self._lost[name] = time.monotonic(), str(error)
         except Exception as error:  # such as a full disk, which no other server would mend
             self._fault = error
@@ -112,12 +112,12 @@ class Runner:
             self._progress.done(job.name, result["seconds"], job.keep(result))
         except PromptError as error:
             self._failed(job, str(error))
-        except ServerError:
+        except ServerError as error:
             if self._board.blame(job) >= MAX_LOSSES:
                 self._failed(
                     held.popleft(), f"{MAX_LOSSES} servers stopped while they ran it. Out of memory?"
                 )
-            raise
+            raise ServerError(f"{error} It was running {job.name}.") from error
         del queued[held.popleft()]
 
     def _failed(self, job: Job, reason: str) -> None:

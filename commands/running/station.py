@@ -83,8 +83,10 @@ class Station:
             reason = error if isinstance(error, HTTPError) else "not JSON"
             raise ServerError(f"{url} answers, but not as ComfyUI does ({reason}). Check --url.") from error
         except (OSError, HTTPException) as error:
-            silent = f"ComfyUI does not answer at {url} ({getattr(error, 'reason', error)})."
-            raise ServerError(f"{silent} Start it, and run the same command.") from error
+            cause = getattr(error, "reason", error)
+            raise ServerError(
+                f"ComfyUI does not answer at {url} ({cause}). Start it, or check --url."
+            ) from error
 
 
 def beside_worker(url: str) -> Station:

@@ -136,8 +136,12 @@ class _Pictures:
         if path.is_dir():
             raise MagicInsertError("is a folder. Give one picture.")
         try:
-            Image.open(path).close()
-        except (OSError, Image.DecompressionBombError) as error:
+            with Image.open(path) as image:  # either way finds a file that is cut off, without its full cost
+                if image.draft(None, (1, 1)):
+                    image.load()
+                else:
+                    image.verify()
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise MagicInsertError(f"is not a picture that can be read ({error}).") from error
         return path
 

@@ -113,6 +113,14 @@ def test_each_fault_is_named_before_any_work(text, message, read):
         read(text, "magic-insert")
 
 
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_a_picture_that_is_cut_off_is_named(suffix, read, tmp_path):
+    save(figure()[:3], path := tmp_path / f"scenes/cut.{suffix}")
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(MagicInsertError, match=r"Row 2: scene .* not a picture"):
+        read(CLEAN.replace("cave.png", path.name))
+
+
 def test_ranges_are_the_widgets_own():
     from magic_insert.nodes import DeshadowPaste, MureStitchMultiRef
 
