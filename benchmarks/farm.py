@@ -1,0 +1,83 @@
+"""A shot list on two single-threaded servers against one, through the whole of `shots.py`."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import distributed
+import psutil
+
+from ..commands.shot_list.folder import SHEET
+from ..tools import pretrained
+from ..tools.comfyui import PACK
+from ..tools.live_farm import START_SECONDS, cluster
+from ..tools.live_server import Server, serve
+from .common import listed, parser_with_data
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--subjects", type=int, default=8, help="each goes into every scene")
+    parser.add_argument("--rounds", type=int, default=1)
+    arguments = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with tempfile.TemporaryDirectory() as folder:
+        base = Path(folder)
+        subjects = listed(arguments.data / "subjects")
+        for name, files in (("warm", subjects[-1:]), ("subjects", subjects[: arguments.subjects])):
+            (base / name).mkdir()
+            for file in files:
+                shutil.copy(file, base / name)
+        scenes = arguments.data / "scenes"
+        with _on_core(0, base / "a") as a, _on_core(1, base / "b") as b, cluster(base) as farm:
+            for server in (a, b):
+                farm.add_worker(server.url)
+            with distributed.Client(farm.address, set_as_default=False) as client:
+                client.wait_for_workers(2, START_SECONDS)
+            ways = {"One server, no Dask": ("--url", a.url), "Two servers": ("--scheduler", farm.address)}
+            runs: dict[str, list[tuple[float, float]]] = {name: [] for name in ways}
+            for _ in range(arguments.rounds):
+                for name, where in ways.items():
+                    _run(
+                        base / "warm", scenes, *ways["Two servers"]
+                    )  # loads the networks, and turns the caches over
+                    runs[name].append(_run(base / "subjects", scenes, *where))
+    shots = min(arguments.subjects, len(subjects)) * len(listed(scenes))
+    print(f"| {shots} shots | Seconds | Servers' own seconds | Speed |\n|---|---|---|---|")
+    medians = {name: [median(column) for column in zip(*each, strict=True)] for name, each in runs.items()}
+    alone = next(iter(medians.values()))[0]
+    for name, (seconds, busy) in medians.items():
+        print(f"| {name} | {seconds:.1f} | {busy:.1f} | {alone / seconds:.2f}\N{MULTIPLICATION SIGN} |")
+
+
+@contextmanager
+def _on_core(index: int, base: Path) -> Iterator[Server]:
+    """Held to one core, since a server saves and answers in further threads. It inherits ours."""
+    cores = (own := psutil.Process()).cpu_affinity()
+    own.cpu_affinity([cores[index]])
+    with serve(base, *pretrained.server_options()) as server:
+        own.cpu_affinity(cores)
+        yield server
+
+
+def _run(subjects: Path, scenes: Path, *where: str) -> tuple[float, float]:
+    """Seconds from the command's start to its end, and those that the servers spent on its prompts."""
+    with tempfile.TemporaryDirectory() as output:
+        command = [sys.executable, "-I", PACK / "shots.py", "instant", subjects, scenes, "--output", output]
+        started = time.perf_counter()
+        subprocess.run([*map(str, command), *where], check=True, stdout=subprocess.DEVNULL)
+        seconds = time.perf_counter() - started
+        with Path(output, SHEET).open(encoding="utf-8-sig", newline="") as file:
+            return seconds, sum(float(row["seconds"]) for row in csv.DictReader(file))
+
+
+if __name__ == "__main__":
+    main()
