@@ -27,6 +27,7 @@ PROMPT_TITLES = (
     "Restyle prompt",
     "Shadow prompt",
 )  # the first that there is takes a case's
+STYLE_TITLE = "Style prompt"
 SEEDS = ("seed", "noise_seed")
 
 Uploads = dict[str, Callable[[], bytes]]
@@ -91,6 +92,8 @@ class CasePrompts:
             prompt[key]["inputs"]["picks"] = case.picks
         if case.prompt and self.encoder:
             prompt[self.encoder]["inputs"]["text"] = case.prompt.replace("[noun]", case.noun)
+        if case.style and (style := titled(prompt, STYLE_TITLE)):
+            prompt[style]["inputs"]["text"] = case.style
         return prompt, uploads
 
     @property
@@ -104,8 +107,7 @@ class CasePrompts:
         )
 
     def _load(self, prompt: Prompt, case: Case) -> Uploads:
-        photos = self._pictures.photos(case.photos if self._references else case.photos[:1])
-        scene = self._pictures.scene(case.scene)
+        photos, scene = self._pictures.photos(case.photos), self._pictures.scene(case.scene)
         first, (backdrop,) = next(iter(photos)), scene
         own = prompt[self.subject if self.subject in prompt else self.scene]["class_type"]
         prompt[self.subject] = {
@@ -117,7 +119,7 @@ class CasePrompts:
         prompt[self.scene]["inputs"]["image"] = backdrop
         if self._references:
             prompt[self._references]["inputs"]["folder"] = first.rpartition("/")[0]
-        return photos | scene
+        return (photos if self._references else {first: photos[first]}) | scene
 
 
 def with_alpha(photo: PictureFile) -> bytes:

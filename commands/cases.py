@@ -22,6 +22,7 @@ class Case:
     placement: Mapping[str, Any] = field(default_factory=dict)  # by the widgets' names
     picks: str = ""
     prompt: str = ""
+    style: str = ""  # the scene's, in words
     seed: int | None = None
 
     @property

@@ -17,6 +17,7 @@ from ..models.catalog import (
     size_text,
 )
 from . import workflows
+from .evaluation.methods import COMPARISON, METHODS, files_for
 
 PACKAGES = ("psd_tools",)
 
@@ -24,12 +25,16 @@ PACKAGES = ("psd_tools",)
 def main() -> None:
     parser = argparse.ArgumentParser(prog="install.py", description=__doc__)
     parser.add_argument(
-        "--models", nargs="+", metavar="WORKFLOW", default=[], help="or `scores`, or one model's name"
+        "--models",
+        nargs="+",
+        metavar="WORKFLOW",
+        default=[],
+        help="or `scores`, `comparison`, or one model's name",
     )
     parser.add_argument("--comfyui", type=Path, help="ComfyUI's folder, if the pack is not inside it")
     parser.add_argument("--base-directory", type=Path, help="if you start ComfyUI with this option")
     parser.add_argument("--extra-model-paths-config", nargs="+", default=[], help="likewise")
-    arguments, offered = parser.parse_args(), workflows.downloads()
+    arguments, offered = parser.parse_args(), workflows.downloads() | {COMPARISON: files_for(METHODS)}
     names = [name.removesuffix(".json") for name in arguments.models]
     if unknown := [name for name in names if name not in offered]:
         parser.error(

@@ -1,7 +1,7 @@
 """Workflows in the API's format, and the model files that they name."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,3 +75,12 @@ def upstream(prompt: Prompt, start: str) -> Iterator[str]:
         yield key
         links = (value[0] for value in prompt[key]["inputs"].values() if isinstance(value, list))
         queue += [link for link in dict.fromkeys(links) if link not in queue]
+
+
+def bypass(prompt: Prompt, kind: str, passed: Sequence[str]) -> None:
+    """Take out each node of a class. `passed` names the input that stands in for each of its outputs."""
+    for key in of_class(prompt, kind):
+        own = prompt.pop(key)["inputs"]
+        for inputs in (node["inputs"] for node in prompt.values()):
+            links = {name: value for name, value in inputs.items() if isinstance(value, list)}
+            inputs |= {name: own[passed[output]] for name, (source, output) in links.items() if source == key}

@@ -1,20 +1,17 @@
 """An evaluation's CSV, and its page of pictures with the paper's tables beside ours."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 from ..pages import figure, table_row, tag, write_html, write_sheet
+from .methods import METHODS
 
 Row = dict[str, Any]  # subject, scene, and either picture, seconds and scores, or error
 
 # Magic Insert (Ruiz et al., 2024), tables 1 to 3.
-METHODS = (
-    "StyleAlign Prompt", "StyleAlign ControlNet", "InstantStyle Prompt", "InstantStyle ControlNet",
-    "Magic Insert", "Magic Insert ControlNet",
-)  # fmt: skip
+PUBLISHED = [method.name for method in METHODS[:6]]
 TABLES = {
     "Table 1: subject fidelity": {
         "Subject DINO": (0.223, 0.414, 0.231, 0.446, 0.295, 0.514),
@@ -76,9 +73,9 @@ def _page(rows: Sequence[Row]) -> Iterator[str]:
     yield tag("p", f"{len(rows) - failed} results, and {failed} failed. {CAVEAT}")
     for heading, table in TABLES.items():
         yield f"{tag('h2', heading)}<table>{table_row(('Method', *table), 'th')}"
-        for method in dict.fromkeys([*METHODS, *ours]):
-            if method in METHODS:
-                published = (f"{column[METHODS.index(method)]:.3f}" for column in table.values())
+        for method in dict.fromkeys([*PUBLISHED, *ours]):
+            if method in PUBLISHED:
+                published = (f"{column[PUBLISHED.index(method)]:.3f}" for column in table.values())
                 yield table_row((f"{method}, published", *published))
             if method in ours:
                 yield table_row((method, *(shown(method, metric) for metric in table)), style="ours")
@@ -91,9 +88,11 @@ def _page(rows: Sequence[Row]) -> Iterator[str]:
         scored = [(method, shown(method, metric), count) for method, count in counts.items() if count]
         yield from (table_row((metric, *each, *about)) for each in scored or [("", "missing", 0)])
     yield "</table>"
-    # Several methods stand side by side, under a heading for each case.
-    for heading, group in groupby(rows, lambda r: r["subject"] + f" in {r['scene']}" * ("method" in r)):
-        yield from (tag("h2", heading), *map(_figure, group))
+    blocks: dict[str, list[Row]] = {}
+    for row in rows:  # several methods stand side by side, under a heading for each case
+        blocks.setdefault(row["subject"] + f" in {row['scene']}" * ("method" in row), []).append(row)
+    for heading, block in blocks.items():
+        yield from (tag("h2", heading), *map(_figure, block))
 
 
 def _method(row: Row) -> str:

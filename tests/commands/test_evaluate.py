@@ -1,6 +1,7 @@
 """evaluate.py against a real server, on small data sets in the two layouts."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,9 +10,12 @@ import pytest
 import torch
 
 from magic_insert.commands.case_prompt import CasePrompts, Pictures
+from magic_insert.commands.evaluation import report
 from magic_insert.commands.evaluation.datasets import cases_in, read_boxes
-from magic_insert.commands.evaluation.scoring import FOLDER, SCORE, score_nodes
-from magic_insert.commands.workflows import api_workflow, inputs_of
+from magic_insert.commands.evaluation.methods import METHODS, files_for
+from magic_insert.commands.evaluation.scoring import FOLDER, RESULT, SCORE, score_nodes
+from magic_insert.commands.running.station import ServerError, Station
+from magic_insert.commands.workflows import api_workflow, inputs_of, of_class, upstream
 from magic_insert.common.errors import MagicInsertError
 from magic_insert.tools.comfyui import PACK
 from pictures import figure, flat_scene, flattened
@@ -108,11 +112,64 @@ def test_a_repainted_subject_is_scored_by_its_new_outline(murecom):
     assert (prompt[inputs["composite"][0]]["class_type"], "mask" in inputs) == ("MagicInsertRestyle", False)
 
 
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("StyleAlign Prompt", "aligned"),
+        ("StyleAlign ControlNet", "aligned controlnet"),
+        ("InstantStyle Prompt", "adapter"),
+        ("InstantStyle ControlNet", "adapter controlnet"),
+        ("Magic Insert", "personalized adapter"),
+        ("Magic Insert ControlNet", "personalized adapter controlnet"),
+        ("ObjectStitch", "stitch"),
+        ("MureObjectStitch", "stitch tuned"),
+    ],
+)
+def test_each_method_is_what_its_paper_says_and_lacks_only_model_files(name, parts, server, murecom):
+    classes = {
+        "aligned": "MagicInsertStyleAligned",
+        "personalized": "MagicInsertPersonalizeSubject",
+        "adapter": "MagicInsertStyleInject",
+        "controlnet": "ControlNetApplyAdvanced",
+        "stitch": "MagicInsertMureStitchMultiRef",
+        "tuned": "MagicInsertMureStitchFinetune",
+        "ranked": "MagicInsertPickBest",
+    }
+    (murecom / "Toy Car/fg1/0.txt").write_text("a red tin car.")
+    (murecom / "Toy Car/bg/0.txt").write_text("watercolour")
+    (method,) = (each for each in METHODS if each.name == name)
+    prompt, uploads = scored(method.workflow(), method.case(cases_in(murecom)[0]))
+    acting = {key: prompt[key] for key in upstream(prompt, RESULT)}
+    assert " ".join(part for part, kind in classes.items() if of_class(acting, kind)) == parts
+    texts = str([acting[key]["inputs"]["text"] for key in of_class(acting, "CLIPTextEncode")])
+    assert ("red tin car" in texts, "watercolour" in texts) == ("Prompt" in name, "StyleAlign" in name)
+    with pytest.raises(ServerError) as refusal:
+        Station(server.url).start(prompt, {path: read() for path, read in uploads.items()})
+    files = [file.name for file in files_for([method])]
+    reasons = str(refusal.value).partition("workflow: ")[2].split("; ")
+    assert all(any(file in reason for file in files) for reason in reasons), reasons
+
+
+def test_methods_stand_beside_their_published_rows(tmp_path):
+    def row(method, value):
+        scores = {"Subject DINO": {"value": value, "checkpoint": "dino"}}
+        return {"method": method, "subject": "dog", "scene": "cave", "picture": "a.png", "scores": scores}
+
+    report.write(
+        [row("StyleAlign Prompt", 0.1), row("StyleAlign Prompt", 0.2), row("ObjectStitch", 0.7)], "", tmp_path
+    )
+    page = re.sub("<[^>]*>|\\s", "", (tmp_path / "index.html").read_text("utf-8"))
+    assert "StyleAlignPrompt,published0.2230.7430.2660.299StyleAlignPrompt0.150missing" in page
+    assert "ObjectStitch0.700" in page
+    assert [each["method"] for each in rows_in(tmp_path)] == ["StyleAlign Prompt"] * 2 + ["ObjectStitch"]
+
+
 def test_what_stops_a_run_is_said_in_words(server, murecom, tmp_path):
     shutil.copy(PACK / "workflows/instant.json", tmp_path)
     for arguments, message in (
         ((server, "murestitch", murecom), "--models ObjectStitch.pth"),
         ((server, tmp_path / "instant.json", murecom), "Export (API)"),
+        ((server, "comparison", murecom), "--models comparison"),
         ((server, "instant", PACK / "docs"), "neither SubjectPlop"),
     ):
         code, text = evaluate(*arguments, "--output", tmp_path / "out")
