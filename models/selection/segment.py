@@ -113,7 +113,7 @@ class Segmenter:
             if mass[label] > 0.2 * mass.max():
                 target = salient * dilate(regions.select(torch.arange(len(mass)) == label), 1)
                 guess, weight = (
-                    self._overview.most_like(target, prompts_for(target)),
+                    self._overview.without_shadow(self._overview.most_like(target, prompts_for(target))),
                     float(mass[label]) ** 0.5,
                 )
                 score, runner_up = guess.score * weight, guess.runner_up * weight

@@ -22,6 +22,8 @@ from .picks import Box, Picks, Point, box_bounds, fractions_of
 
 SURE = 8.0  # a logit that SAM gives well inside an object
 SOUNDNESS = 2.5  # the power of SAM's own opinion against the fit: one whole thing beats two that fit better
+DOUBTED, LOW = 0.8, 0.25  # of its usual logit on a thing; and the share of its height where a shadow lies
+SPREADS = 0.92  # a box or a mask that keeps this share of itself is the same one
 DIFFERENT = 0.7  # two masks that overlap less than this are of different things
 MAX_ASPECT = 3  # a longer picture is squeezed, so that its short side keeps some detail
 MAX_REMOVED = 0.6  # of the selection: one click that removes takes a part, not the whole
@@ -91,6 +93,18 @@ class View:
         differs = (found & found[best]).sum((1, 2)) < DIFFERENT * (found | found[best]).sum((1, 2))
         runner_up = float((scores * differs).max())
         return Choice(masks.logits[best, None], float(masks.quality[best]), float(scores[best]), runner_up)
+
+    def without_shadow(self, choice: Choice) -> Choice:
+        """If a part that SAM doubts spreads out by the feet, the sounder answer to a box without it."""
+        if not (inside := choice.logits > 0).any():
+            return choice
+        whole, sure = Bounds.around(inside), choice.logits > DOUBTED * choice.logits[inside].median()
+        kept = inside & (sure | (self.extent.bounds.centres()[1] < whole.bottom - LOW * whole.height))
+        if not kept.any() or Bounds.around(kept).extent.area > SPREADS * whole.extent.area:
+            return choice
+        again = self.most_like(kept.float(), [Prompt(box_of(kept)), Prompt(add=inner_points(kept, 3))])
+        better = again.quality > choice.quality and again.score > SPREADS * again.quality**SOUNDNESS
+        return choice._replace(logits=again.logits, quality=again.quality) if better else choice
 
     def grown(self, choice: Choice, prompts: Sequence[Prompt], most: float) -> Choice:
         """The same thing with more of its parts, up to the share `most`, if SAM finds that about as sound."""

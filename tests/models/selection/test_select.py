@@ -1,6 +1,7 @@
 """Select Subject and Select Foreground, on pretrained SAM 2.1 and DINOv2."""
 
 import json
+import math
 from functools import cache
 from importlib.util import find_spec
 
@@ -166,6 +167,13 @@ def test_a_real_photo_matches_its_own_mask(pretrained):
         pytest.skip(f"MureCom is not in {MURECOM_CAR}")
     picture, truth = (from_pil(Image.open(MURECOM_CAR / f"fg1/1.{kind}")) for kind in ("jpg", "png"))
     assert overlap(select(picture)[0], truth[:1]) > 0.97
+
+
+def test_a_shadow_that_the_subject_tints_is_left_behind(pretrained, subjectplop):
+    alpha = select(load(subjectplop / "subjects/ball.png"))[0][0]
+    box = Bounds.around(alpha > 0.5)
+    assert float(alpha.sum()) == pytest.approx(math.pi / 4 * box.extent.area, rel=0.02)  # it is round
+    assert box.bottom < 0.89 * len(alpha)
 
 
 def test_a_picture_with_no_subject_is_doubted(pretrained):
