@@ -21,13 +21,14 @@ from .stance import Stance
 
 SOFT_SIDE, HARD_SIDE = 192, 512  # working pixels along the subject; a hard shadow shows more of its outline
 HARD = 0.22  # the softness below which it does
-CONTACT_SIDE = 256  # always the same, so that the feet do not move with the size or the light
+CONTACT_SIDE = 512  # always the same, so that the feet do not move with the size or the light
 COARSE = 160  # the side at which the body is blown up
 SWEEPS = 14  # of relaxation at each scale
 ROUND = 2.7  # 2 gives a limb its true round section and 4 a ball; bodies are between
-TRUNK = (0.3, 0.52)  # how much of a point's surroundings is filled, on a limb and on the trunk
+TRUNK = (0.4, 0.7)  # how much of a point's surroundings is filled, on a limb and on the trunk
 BOXY = (0.7, 0.92)  # how much of the space over its feet is filled by an animal, and by a box or a car
 WIDE = (0.4, 0.7)  # and how much of its width the feet of each span
+LOW = (0.8, 0.4)  # the gap between its feet, in height over width: between legs, and under a body
 BOX_DEPTH = 0.7  # half the depth of a boxy thing that shows only one face, in radii of its thickest part
 BEHIND = 0.6  # the underside is the front of a foot, so its middle is this many radii further off
 FLYING = 0.1  # the lift from which light gets in under a body
@@ -74,7 +75,7 @@ class Solid:
         radius = float(bulge.max())
         trunk = ramp(blur(alpha, radius / 2), *TRUNK)
         underfoot = torch.from_numpy(np.interp(x[0], *feet.T)).float()
-        boxy = _boxiness(alpha, feet[:, 0], underfoot - lift * figure.height * zoom - box.top)
+        boxy = _boxiness(alpha, feet[:, 0] - box.left, underfoot - lift * figure.height * zoom - box.top)
         front, back = _footprint(feet, x[0].numpy(), camera.horizon)
         # Where the feet show how deep a boxy thing is, that is its depth. Otherwise it is a guess.
         guessed = torch.maximum(bulge, BOX_DEPTH * radius * boxy * trunk) * tilt
@@ -132,7 +133,7 @@ def _contacts(composite: Composite, stance: Stance) -> Tensor:
     if stance.contacts:
         across, down = torch.tensor(stance.contacts, dtype=torch.float32).T
     else:
-        pose = Placement(0.5, 0.5, 1, placement.rotation, placement.flip)
+        pose = Placement(0.5, 0.5, 1, -placement.rotation if placement.flip else placement.rotation)
         across, down = cutout.remembered("contacts", pose, lambda: _found_contacts(cutout, pose))
     return torch.stack(placement.locate(across, down, shape, composite.extent), 1)
 
@@ -143,9 +144,8 @@ def _found_contacts(cutout: Cutout, pose: Placement) -> tuple[Tensor, Tensor]:
     frame, zoom = pose.frame(shape, shape), CONTACT_SIDE / max(pose.bounds(shape, shape).extent)
     box, alpha = _silhouette(cutout, pose, shape, zoom)
     x, y = ((find_contacts(alpha[0] > 0.5) + torch.tensor(box[:2])) / zoom).T
-    x, y = pose.turn(x, y, frame, back=True)
-    across = (x - frame.left) / frame.width
-    return 1 - across if pose.flip else across, (y - frame.top) / frame.height
+    x, y = pose.turn(x, y.clamp(max=pose.bounds(shape, shape).bottom), frame, back=True)
+    return (x - frame.left) / frame.width, (y - frame.top) / frame.height
 
 
 def _footprint(feet: np.ndarray, columns: np.ndarray, horizon: float) -> tuple[Tensor, Tensor]:
@@ -175,7 +175,11 @@ def _boxiness(alpha: Tensor, feet: np.ndarray, underfoot: Tensor) -> float:
     rows = torch.arange(len(solid))[:, None]
     space = (solid.cumsum(0) > 0) & (rows < underfoot)
     wide = ramp(torch.tensor(np.ptp(feet)) / solid.any(0).sum(), *WIDE)
-    return float(wide * ramp((solid & space).sum() / space.sum().clamp(min=1), *BOXY))
+    span = torch.tensor(max(np.ptp(feet), 1))
+    columns = torch.arange(solid.shape[1]) + 0.5
+    between = solid.any(0) & (columns > feet[0]) & (columns < feet[-1])
+    clearance = ((underfoot - (solid * rows).amax(0)) * between).max() / span
+    return float(wide * ramp((solid & space).sum() / space.sum().clamp(min=1), *BOXY) * ramp(clearance, *LOW))
 
 
 def _under_the_top(near: Tensor, far: Tensor, alpha: Tensor, y: Tensor, camera: Camera) -> Tensor:

@@ -7,6 +7,8 @@ import torch
 from magic_insert.common.errors import MagicInsertError
 from magic_insert.compositing.filters import luma
 from magic_insert.compositing.shadow.contacts import find_contacts
+from magic_insert.compositing.lighting import Light
+from magic_insert.compositing.shadow.solid import Solid
 from magic_insert.nodes.effects import CastShadow
 from pictures import batch, drawn, figure, flat_scene, noise_scene, paste
 
@@ -148,6 +150,28 @@ def test_a_car_seen_head_on_has_no_lit_arch():
 
     for light in ({"softness": 1}, {"softness": 0, "direction": 0, "elevation": 20}):
         assert shadow_of(batch(drawn((400, 400), draw)), **light)[1][214:230, 170:230].min() > 0.6
+
+
+def test_a_stride_is_not_taken_for_a_chassis():
+    def draw(pen):
+        pen.rectangle((400, 0, 600, 560), "navy")
+        for foot in (350, 650):
+            pen.line((500, 520, foot, 999), "navy", 95)
+
+    assert shadow_of(batch(drawn((400, 400), draw)), **SUN)[1][215:228, 198:202].max() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_contacts_stay_on_the_subject_wherever_it_goes(seed):
+    draw, subject, found = random.Random(seed), batch(drawn((600, 400), car)), []
+    for flip in (False, True):
+        (placed,) = paste(
+            subject, x=draw.random(), y=draw.uniform(0.6, 1), size=draw.uniform(0.2, 0.6), flip=flip
+        )[2]
+        solid, box = Solid.of(placed, Light(0, 45, draw.random())), placed.subject_bounds
+        across = (solid.contacts[:, 0] / solid.zoom - box.left) / box.width
+        found.append(1 - across if flip else across)
+    assert torch.allclose(*found, atol=1e-4)
 
 
 def test_the_artists_contacts_replace_the_guess_and_follow_a_flip():
