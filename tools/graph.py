@@ -27,7 +27,6 @@ class Node:
     definition: dict[str, Any]
     given: dict[str, Any]
     group: Group
-    height: int
 
     def __getitem__(self, name: str) -> Output:
         return Output(self, [known.lower() for known in self.definition["output_name"]].index(name))
@@ -64,14 +63,14 @@ class Graph:
     machinery: str = ""  # the title of the group that `add` fills
 
     def add(self, kind: str, title: str, /, **given: Any) -> Node:
-        """A node that an artist need not open. The page makes it taller if it must."""
-        return self.show(Group(self.machinery), kind, title, 160, **given)
+        """A node that an artist need not open."""
+        return self.show(Group(self.machinery), kind, title, **given)
 
-    def show(self, group: Group, kind: str, title: str, height: int, /, **given: Any) -> Node:
+    def show(self, group: Group, kind: str, title: str, /, **given: Any) -> Node:
         definition = (
             {"input": {}, "output": [], "output_name": []} if kind == NOTE else self.definitions[kind]
         )
-        node = Node(len(self.nodes) + 1, kind, title, definition, given, group, height)
+        node = Node(len(self.nodes) + 1, kind, title, definition, given, group)
         if kind != NOTE and (unknown := given.keys() - node.fields().keys()):
             raise KeyError(f"{kind} has no input {unknown}")
         self.nodes.append(node)
@@ -90,7 +89,7 @@ class Graph:
         }
 
     def ui_format(self) -> dict[str, Any]:
-        boxes, frames = arrange([(node.group, node.height) for node in self.nodes])
+        boxes, frames = arrange([(node.group, node.kind) for node in self.nodes])
         nodes = {node.id: _ui_node(node, box) for node, box in zip(self.nodes, boxes, strict=True)}
         links: list[list[Any]] = []
         for node in self.nodes:

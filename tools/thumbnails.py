@@ -17,7 +17,9 @@ from .workflow_notes import ABOUT
 
 SIDE, PICTURE_HEIGHT, TILE = 448, 356, 104
 DARK, WHITE, STRIPE = "#20242c", "#ffffff", "#6fe3ff"
-DIAGRAM, RESULT = "Diagram: a model paints the stripes", "A real result"
+DIAGRAM = "Diagram: a model paints the stripes"
+FOOTERS = dict.fromkeys(("instant", "two-subjects", "many-scenes"), "A real result")
+FOOTERS["behind-things"] = "Diagram: a model finds the stripes"
 SPOT = Placement(0.58, 0.9, 0.62)
 SUN = Light(50, 42, 0.05)  # a short, hard shadow, which reads well as a shape
 
@@ -61,10 +63,9 @@ def draw_thumbnails(
         "murestitch": (reposed, photos, ""),
         "murestitch-styled": (reposed, photos, "scene's style"),
     }
-    for name, (picture, inputs, label) in cards.items():
-        footer = {"behind-things": "Diagram: a model finds the stripes"}.get(name, DIAGRAM)
-        real = name in ("instant", "two-subjects", "many-scenes")
-        card = _card(picture, inputs, label, ABOUT[name].headline, RESULT if real else footer)
+    for name, about in ABOUT.items():
+        picture, inputs, label = cards[name]
+        card = _card(picture, inputs, label, about.headline, FOOTERS.get(name, DIAGRAM))
         card.save(PACK / "workflows" / f"{name}.jpg", quality=85)
 
 

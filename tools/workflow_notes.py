@@ -97,8 +97,8 @@ ABOUT = {
     "magic-insert-repose": About(
         "A new pose, by prompt",
         "Learns your subject, and paints it in the scene's style in the pose that you write.",
-        LEARNING,
-        "write the pose, keeping `<subject>` in the prompt, or choose among three candidates",
+        (LOAD, OUTLINE, "Set `noun`, and write the pose in the prompt, after `<subject>`.", DRAG, TRAIN),
+        "choose among three candidates, or change the seed",
     ),
     "magic-insert-llm": About(
         "A new pose, by an LLM",

@@ -39,7 +39,7 @@ def adjustment(title: str, width: int = 360) -> Group:
 
 
 FOREGROUND = adjustment("Stand it behind something")
-WORDS = adjustment("Change the prompt or seed", 300)
+WORDS = adjustment("Paint it again", 300)
 
 
 class Klein(NamedTuple):
@@ -50,16 +50,16 @@ class Klein(NamedTuple):
 
 def read_me(graph: Graph) -> None:
     """The first node. Its text comes last, since it names the downloads of all the others."""
-    graph.show(START, NOTE, "Read me", 740)
+    graph.show(START, NOTE, "Read me")
 
 
 def pictures(graph: Graph, subject: Any = None, scene: Any = None) -> tuple[Node, Node]:
     """Each is a file for Load Picture, or the title and folder of a Load Pictures."""
     read_me(graph)
     first, second = (
-        graph.show(PICTURES, "MagicInsertLoadPictures", given[0], 342, folder=given[1])
+        graph.show(PICTURES, "MagicInsertLoadPictures", given[0], folder=given[1])
         if isinstance(given, tuple)
-        else graph.show(PICTURES, "MagicInsertLoadPicture", title, 342, image=given)
+        else graph.show(PICTURES, "MagicInsertLoadPicture", title, image=given)
         for title, given in (("Subject", subject or SUBJECT), ("Scene", scene or SCENE))
     )
     return first, second
@@ -74,7 +74,7 @@ def prompt(
     kind: str = "CLIPTextEncode",
 ) -> Output:
     group = group or Group(graph.machinery)
-    return graph.show(group, kind, title, 160, clip=source["clip"], text=text)["conditioning"]
+    return graph.show(group, kind, title, clip=source["clip"], text=text)["conditioning"]
 
 
 # A prompt that seldom changes, for an encoder that is slow to load.
@@ -130,7 +130,7 @@ def painted(
     settings = {"steps": 30, "cfg": 5.0, "sampler_name": "dpmpp_2m", "scheduler": "karras"}
     settings["denoise"] = 1.0 if start is None else 0.6
     sampler = graph.show(
-        WORDS, "KSampler", "Sampler", 360, model=model, **prompts, latent_image=latent["latent"], **settings
+        WORDS, "KSampler", "Sampler", model=model, **prompts, latent_image=latent["latent"], **settings
     )
     return graph.add("VAEDecode", "Decode", samples=sampler["latent"], vae=vae)["image"]
 
@@ -140,12 +140,12 @@ def selected(
 ) -> dict[str, Output]:
     """The `image` of a loader or of a model, and the `mask` of its subject."""
     inputs = {"image": source} if isinstance(source, Output) else _loaded(source)
-    return inputs | {"mask": graph.show(group, "MagicInsertSelectSubject", title, 740, **inputs)["mask"]}
+    return inputs | {"mask": graph.show(group, "MagicInsertSelectSubject", title, **inputs)["mask"]}
 
 
 def staged(graph: Graph, scene: Node) -> dict[str, Output]:
     """Deshadow Paste's `scene`, and its `occlusion`."""
-    front = graph.show(FOREGROUND, "MagicInsertSelectForeground", "Select Foreground", 540, **_loaded(scene))
+    front = graph.show(FOREGROUND, "MagicInsertSelectForeground", "Select Foreground", **_loaded(scene))
     return {"scene": scene["image"], "occlusion": front["mask"]}
 
 
@@ -156,7 +156,7 @@ def _loaded(loader: Node) -> dict[str, Output]:
 def pasted(graph: Graph, suffix: str = "", **inputs: Any) -> Node:
     """It is a step unless another node says where the subject goes."""
     group = adjustment("Turn or flip it") if isinstance(inputs.get("x"), Output) else PLACE
-    return graph.show(group, "MagicInsertDeshadowPaste", f"Deshadow Paste{suffix}", 740, **inputs)
+    return graph.show(group, "MagicInsertDeshadowPaste", f"Deshadow Paste{suffix}", **inputs)
 
 
 def placed(
@@ -164,13 +164,11 @@ def placed(
 ) -> Node:
     inputs = {"composite": pasted(graph, suffix, **paste)["composite"], "strength": harmony}
     group = adjustment("Match the colours", 260)
-    last = graph.show(group, "MagicInsertHarmonize", f"Harmonize{suffix}", 190, **inputs)
+    last = graph.show(group, "MagicInsertHarmonize", f"Harmonize{suffix}", **inputs)
     if not shadow:
         return last
     group = adjustment(f"Move the shadow{suffix}", 520)
-    return graph.show(
-        group, "MagicInsertCastShadow", f"Cast Shadow{suffix}", 820, composite=last["composite"]
-    )
+    return graph.show(group, "MagicInsertCastShadow", f"Cast Shadow{suffix}", composite=last["composite"])
 
 
 def inserted(graph: Graph, last: Node, **inputs: Any) -> Node:
@@ -187,7 +185,6 @@ def inserted(graph: Graph, last: Node, **inputs: Any) -> Node:
         adjustment("Try another shadow", 310),
         "MagicInsertBootstrappedInsert",
         "Bootstrapped Insert",
-        520,
         composite=last["composite"],
         **inputs,
     )
@@ -198,6 +195,6 @@ def save(graph: Graph, last: Node) -> None:
     layered = "composite" in last.definition["output_name"]
     # Bypassing a node passes its composite on, but not its image.
     flat = graph.add("MagicInsertFlatten", "Flatten", composite=last["composite"]) if layered else last
-    graph.show(RESULT, "MagicInsertSavePicture", "Picture", 534, images=flat["image"])
+    graph.show(RESULT, "MagicInsertSavePicture", "Picture", images=flat["image"])
     if layered:
-        graph.show(RESULT, "MagicInsertSaveLayers", "Save Layers", 150, composite=last["composite"])
+        graph.show(RESULT, "MagicInsertSaveLayers", "Save Layers", composite=last["composite"])

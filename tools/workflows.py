@@ -31,7 +31,7 @@ def instant(graph: Graph) -> None:
 def two_subjects(graph: Graph) -> None:
     subject, scene = parts.pictures(graph)
     other = graph.show(
-        parts.PICTURES, "MagicInsertLoadPicture", "Second subject", 340, image="magic-insert-subject-2.png"
+        parts.PICTURES, "MagicInsertLoadPicture", "Second subject", image="magic-insert-subject-2.png"
     )
     inputs = _inputs(graph, subject, scene)
     second = _subject(graph, other, "Select Subject 2")
@@ -63,7 +63,7 @@ def behind_things(graph: Graph) -> None:
     model = graph.add("LoadDA3Model", "Depth model", model_name=catalog.DEPTH.name)
     geometry = graph.add("DA3Inference", "Estimate depth", da3_model=model["da3_model"], image=scene["image"])
     depth = graph.add("DA3Render", "Depth map", da3_geometry=geometry["da3_geometry"])["image"]
-    graph.show(parts.adjustment("Check the depth"), "PreviewImage", "Depth preview", 280, images=depth)
+    graph.show(parts.adjustment("Check the depth"), "PreviewImage", "Depth preview", images=depth)
     parts.save(graph, parts.placed(graph, **inputs, depth=depth))
 
 
@@ -84,7 +84,7 @@ def restyle(graph: Graph) -> None:
         ),
     }
     inputs |= {"composite": pasted["composite"], **parts.FEW_STEPS}
-    parts.save(graph, graph.show(parts.REPAINT, "MagicInsertRestyle", "Restyle", 600, **inputs))
+    parts.save(graph, graph.show(parts.REPAINT, "MagicInsertRestyle", "Restyle", **inputs))
 
 
 def magic_insert(graph: Graph, *, pose: str = "", by_llm: bool = False, sdxl_only: bool = False) -> None:
@@ -96,15 +96,10 @@ def magic_insert(graph: Graph, *, pose: str = "", by_llm: bool = False, sdxl_onl
     base = parts.sdxl(graph)
     inputs = {name: base[name] for name in ("model", "clip", "vae")} | found
     learned = graph.show(
-        parts.NAME,
-        "MagicInsertPersonalizeSubject",
-        "Personalize Subject",
-        740,
-        **inputs,
-        noun="robot",
+        parts.NAME, "MagicInsertPersonalizeSubject", "Personalize Subject", **inputs, noun="robot"
     )
     model = parts.styled(graph, learned["model"], scene["image"])
-    prompts = _prompts(graph, learned, base, text)
+    prompts = _prompts(graph, learned, base, text, parts.NAME if pose else parts.WORDS)
     negative = prompts["negative"]
 
     if not (pose or by_llm or sdxl_only):
@@ -136,7 +131,6 @@ def murestitch(graph: Graph, *, restyled: bool = False) -> None:
         parts.NAME if restyled else parts.NAME._replace(title="Choose a recipe"),
         "MagicInsertMureStitchFinetune",
         "MureStitch Finetune",
-        520,
         **inputs,
         recipe="lora",
     )
@@ -146,7 +140,6 @@ def murestitch(graph: Graph, *, restyled: bool = False) -> None:
         parts.PLACE._replace(title="Drag the box"),
         "MagicInsertMureStitchMultiRef",
         "MureStitch Multi-Ref",
-        900,
         **inputs,
         **box,
     )
@@ -163,7 +156,7 @@ def bootstrap(graph: Graph) -> None:
     parts.read_me(graph)
     model, text, vae = parts.klein(graph)
     graph.machinery = "Paint pictures"
-    listed = graph.show(Group("Name a style", Row.STEPS, 300), "MagicInsertPairPrompts", "Pair Prompts", 170)
+    listed = graph.show(Group("Name a style", Row.STEPS, 300), "MagicInsertPairPrompts", "Pair Prompts")
     positive = parts.prompt(graph, "Encode the prompts", text, listed["prompts"])
     canvas = graph.add("EmptyFlux2LatentImage", "Canvas", width=768, height=768)["latent"]
     inputs = {
@@ -183,10 +176,9 @@ def bootstrap(graph: Graph) -> None:
     inputs = {"model": model, "vae": vae, "positive": remove, "images": pictures, "masks": masks}
     inputs["name"] = listed["name"]
     made = graph.show(
-        parts.adjustment("Change the removals", 360),
+        parts.adjustment("Change the removals"),
         "MagicInsertMakePairs",
         "Make Pairs",
-        480,
         **inputs,
         **parts.FEW_STEPS,
     )
@@ -194,35 +186,34 @@ def bootstrap(graph: Graph) -> None:
         Group("Check the pairs", Row.STEPS, 800),
         "MagicInsertFilterPairs",
         "Filter Pairs",
-        740,
         pairs=made["pairs"],
     )
     graph.machinery = "Training"
     base = graph.add("UNETLoader", "Base model, to train on", unet_name=catalog.KLEIN_BASE.name)
     insert = parts.instruction(graph, "Shadow prompt", text, parts.INSERT)
     inputs = {"model": base["model"], "vae": vae, "pairs": kept["pairs"], "insert": insert, "remove": remove}
-    graph.show(
-        Group("Train", Row.STEPS, 380), "MagicInsertAdaptInsertModel", "Adapt Insert Model", 520, **inputs
-    )
+    graph.show(Group("Train", Row.STEPS, 380), "MagicInsertAdaptInsertModel", "Adapt Insert Model", **inputs)
 
 
 def _llm_pose(graph: Graph, scene: Node) -> tuple[Output, dict[str, Output]]:
     graph.machinery = "Vision LLM"
     spot = graph.show(
-        parts.PLACE, "MagicInsertSuggestPose", "Suggest Pose", 740, scene=scene["image"], noun="robot"
+        parts.PLACE, "MagicInsertSuggestPose", "Suggest Pose", scene=scene["image"], noun="robot"
     )
     llm = graph.add("CLIPLoader", "Vision LLM", clip_name=catalog.VISION_LLM.name)
     reply = graph.add(
         "TextGenerate", "Ask it", clip=llm["clip"], prompt=spot["instruction"], image=spot["images"]
     )
     text = graph.add("MagicInsertPosePrompt", "Pose Prompt", reply=reply["generated_text"])["prompt"]
-    graph.show(parts.WORDS, "PreviewAny", "The prompt", 140, source=text)
+    graph.show(parts.WORDS, "PreviewAny", "The prompt", source=text)
     return text, {name: spot[name] for name in ("x", "y", "size")}
 
 
-def _prompts(graph: Graph, positive: Node, negative: Node, text: object) -> dict[str, Output]:
+def _prompts(
+    graph: Graph, positive: Node, negative: Node, text: object, group: Group = parts.WORDS
+) -> dict[str, Output]:
     return {
-        "positive": parts.prompt(graph, "Subject prompt", positive, text, parts.WORDS),
+        "positive": parts.prompt(graph, "Subject prompt", positive, text, group),
         "negative": parts.prompt(graph, "Negative prompt", negative, UNWANTED),
     }
 
@@ -237,7 +228,7 @@ def _restyle(
 ) -> None:
     base = parts.sdxl(graph)
     model = parts.styled(graph, base["model"], where["scene"])
-    noun = graph.show(parts.NAME, "PrimitiveString", "Noun", 80, value="toy robot")["string"]
+    noun = graph.show(parts.NAME, "PrimitiveString", "Noun", value="toy robot")["string"]
     filled = graph.add("StringReplace", "Prompt", string=text, find="[noun]", replace=noun)["string"]
     prompts = _prompts(graph, base, base, filled)
     portrait = parts.portrait(graph, subject)
@@ -253,7 +244,6 @@ def _placed(
         parts.adjustment("Choose another candidate", 490),
         "MagicInsertPickBest",
         "Pick Best",
-        520,
         candidates=candidates,
         **wanted,
     )
@@ -264,7 +254,6 @@ def _placed(
         parts.adjustment("Correct its outline"),
         "MagicInsertSelectSubject",
         "Select the styled subject",
-        640,
         **painted,
     )["mask"]
     # The subject is in the scene's style already, so it needs only the local light.

@@ -3,7 +3,7 @@
 import { app } from "../../scripts/app.js";
 import { clamp } from "./geometry.js";
 
-const [LEFT, TOP, RIGHT] = [72, 104, 12]; // screen pixels under ComfyUI's own bars
+const [TOP, MARGIN] = [104, 10]; // in screen pixels; ComfyUI's own bars lie over the top
 const STEPS_HEIGHT = 840;
 const LEAST_ZOOM = 0.6; // below about this, ComfyUI draws no text on nodes
 
@@ -18,8 +18,9 @@ app.registerExtension({
     if (!width) return;
     delete app.rootGraph.extra.magic_insert_steps; // once saved, a workflow keeps the artist's own view
     const { ds, canvas } = app.canvas;
-    ds.scale = clamp(Math.min((canvas.clientWidth - LEFT - RIGHT) / width, (canvas.clientHeight - TOP) / STEPS_HEIGHT), LEAST_ZOOM, 1);
-    ds.offset = [LEFT / ds.scale, TOP / ds.scale];
+    const free = (document.querySelector(".graph-canvas-panel") ?? canvas).getBoundingClientRect(); // between any side panels
+    ds.scale = clamp(Math.min((free.width - 2 * MARGIN) / width, (canvas.clientHeight - TOP) / STEPS_HEIGHT), LEAST_ZOOM, 1);
+    ds.offset = [(free.left - canvas.getBoundingClientRect().left + MARGIN) / ds.scale, TOP / ds.scale];
     app.canvas.setDirty(true, true);
   },
 });
