@@ -56,10 +56,9 @@ def find_contacts(solid: Tensor) -> Tensor:
         if touches:
             feet.append(x)
 
-    ends = _base(under, min(feet), -1, size) | _base(under, max(feet), 1, size)
-    under[list(ends)] = list(ends.values())
+    ends = _base(under, min(feet), -1, size) + _base(under, max(feet), 1, size)
     kept = _simplified(sorted({*feet, *ends}), under, STRAIGHT * size)
-    return torch.tensor([(x + 0.5, under[x]) for x in kept], dtype=torch.float32)
+    return torch.tensor([(x + 0.5, under[x]) for x in sorted({lowest, *kept})], dtype=torch.float32)
 
 
 def _toes(under: Profile, least: float) -> dict[int, float]:
@@ -80,8 +79,8 @@ def _toes(under: Profile, least: float) -> dict[int, float]:
     return toes
 
 
-def _base(under: Profile, foot: int, way: int, size: int) -> dict[int, float]:
-    """The ground's row in the columns past the last foot that touch it: a box's edge, or a level sole."""
+def _base(under: Profile, foot: int, way: int, size: int) -> list[int]:
+    """The columns past the last foot that lie on the ground: a box's edge, or only a ball's lowest point."""
     rise = under[foot] - under[foot::way]
     hull = [0]
     while hull[-1] < len(rise) - 1:
@@ -92,9 +91,7 @@ def _base(under: Profile, foot: int, way: int, size: int) -> dict[int, float]:
     flat, side = (hull[int(np.argmax(slopes > limit))] for limit in (STEEPEST, UPRIGHT))
     gap = rise[: flat + 1] - np.interp(np.arange(flat + 1), hull, rise[hull])
     square = flat >= max(SQUARE * side, BASE * size) and gap.max() < HUGS * size
-    if square:
-        return {foot + way * x: under[foot + way * x] for x in hull if x <= flat}
-    return {foot + way * x: under[foot] for x in hull if abs(rise[x]) <= LEVEL * size}
+    return [foot + way * x for x in hull if (x <= flat if square else abs(rise[x]) <= LEVEL * size)]
 
 
 def _simplified(columns: list[int], under: Profile, tolerance: float) -> list[int]:

@@ -6,8 +6,8 @@ import torch
 
 from magic_insert.common.errors import MagicInsertError
 from magic_insert.compositing.filters import luma
-from magic_insert.compositing.shadow.contacts import find_contacts
 from magic_insert.compositing.lighting import Light
+from magic_insert.compositing.shadow.contacts import find_contacts
 from magic_insert.compositing.shadow.solid import Solid
 from magic_insert.nodes.effects import CastShadow
 from pictures import batch, drawn, figure, flat_scene, noise_scene, paste
