@@ -26,10 +26,12 @@ def paste(
     depth: Tensor | None = None,
     occlusion: Tensor | None = None,
     pixel_art: bool | None = None,
+    may_leave: bool = False,
 ) -> Composite:
     """The subject in the scene, with no shadow yet. A scene's alpha channel is dropped.
 
-    `pixel_art` enlarges it without smoothing. None tells from the cut-out.
+    `pixel_art` enlarges it without smoothing. None tells from the cut-out. With `may_leave`, as for a
+    clip's later frames, a subject outside the scene is no error.
     """
     if pixel_art is None:
         pixel_art = cutout.remembered("pixel art", None, lambda: is_pixel_art(cutout.rgba))
@@ -46,7 +48,7 @@ def paste(
 
     look = frame.extent, bounds.inside(frame), placement.rotation, placement.flip, pixel_art
     subject = cutout.remembered("placed", look, drawn)
-    if subject.bounds.empty:
+    if subject.bounds.empty and not may_leave:
         raise OutsideSceneError(
             f"The subject is wholly outside the scene at x={placement.x:g}, y={placement.y:g}. "
             "`x` and `y` place its feet, as fractions of the scene from 0 to 1."

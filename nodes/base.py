@@ -10,6 +10,7 @@ from comfy_api.latest import io
 
 from ..common.boxes import MIN_SIZE
 from ..common.errors import LimitError, MagicInsertError, MismatchError
+from ..compositing.clips.motion import Batch
 from ..compositing.cutout.masks import Polarity
 from ..compositing.geometry import Placement
 from ..models.host import folders
@@ -155,6 +156,13 @@ def mask_marks() -> Any:
         "`auto` tells from the picture's edges."
     )
     return advanced(choice("mask_marks", list(get_args(Polarity)), tooltip))
+
+
+def batch_kind(as_clip: str) -> Any:
+    tooltip = (
+        f"Whether a batch is a clip or separate pictures. {as_clip} `auto` tells from how alike they are."
+    )
+    return advanced(choice("batch", list(get_args(Batch)), tooltip))
 
 
 def placement_inputs() -> list[Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,10 +13,14 @@ from ..compositing.composite import Composite
 from ..compositing.filters import quantize
 from ..compositing.geometry import Extent
 from ..compositing.layer import Layer, batch_over, canvas
+from ..models.host import progress
 from .deferred import Deferred
 
+Item = TypeVar("Item")
+
 MAX_PIXELS = 100_000_000
-MAX_BATCH = 64
+MAX_BATCH = 64  # that a model paints, or a canvas pages through
+MAX_FRAMES = 2000  # however small, since each takes some time
 MAX_LIST = 500
 MAX_BATCH_PIXELS = 270_000_000  # eight 8K pictures
 
@@ -26,7 +30,7 @@ _SELECTIONS = WeakIdKeyDictionary()  # an entry dies with its mask
 def check_size(name: str, extent: Extent, count: int = 1) -> None:
     if extent.area >= MAX_PIXELS:
         raise LimitError(f"`{name}` is {extent}. A picture must be under {MAX_PIXELS // 10**6} megapixels.")
-    check_list(name, [extent] * count, MAX_BATCH)
+    check_list(name, [extent] * count, MAX_FRAMES)
 
 
 def check_list(name: str, extents: Sequence[Extent], limit: int) -> None:
@@ -92,6 +96,14 @@ def paired(**batches: Sequence[Any]) -> list[tuple[Any, ...]]:
         raise MismatchError(f"The batches do not pair up: {found}. Give each the same number, or one.")
     count = max(counts.values(), default=1)
     return [tuple(batch[index % len(batch)] for batch in batches.values()) for index in range(count)]
+
+
+def counted(items: Sequence[Item]) -> Iterator[Item]:
+    """Shows a long batch's progress, and stops on Cancel."""
+    for done, item in enumerate(items):
+        if done:
+            progress.show(done, len(items))
+        yield item
 
 
 def image_batch(items: Sequence[Tensor]) -> Tensor:

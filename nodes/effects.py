@@ -6,9 +6,10 @@ from PIL import ImageColor
 from torch import Tensor
 
 from ..common.errors import MagicInsertError
+from ..compositing.clips.light import shot_light, shots_of, steady_light, steady_stances
 from ..compositing.composite import Composite
 from ..compositing.harmonize import DEFAULT_STRENGTH, harmonize
-from ..compositing.lighting import Estimate, Light, estimate_light
+from ..compositing.lighting import Estimate, Light
 from ..compositing.occlusion import painted_mask
 from ..compositing.shadow import cast_shadow
 from ..compositing.shadow.reflection import Gloss
@@ -26,7 +27,7 @@ from .base import (
     text,
     with_preview,
 )
-from .batches import masks, paired, rendered
+from .batches import counted, masks, paired, rendered
 from .light_canvas import sketch
 from .previews import composite_preview, for_canvas
 
@@ -57,7 +58,11 @@ class Harmonize(Node):
 
     @classmethod
     def run(cls, composite: tuple[Composite, ...], strength: float, **parts: float) -> io.NodeOutput:
-        results = tuple(harmonize(each, strength, **parts) for each in composite)
+        frames = [each for shot in shots_of(composite) for each in zip(shot, steady_light(shot), strict=True)]
+        results = tuple(
+            each if each.whole_subject.bounds.empty else harmonize(each, strength, light=light, **parts)
+            for each, light in counted(frames)
+        )
         return io.NodeOutput(rendered(results), results)
 
 
@@ -153,16 +158,27 @@ class CastShadow(Node):
         puddles: Tensor | None,
     ) -> io.NodeOutput:
         stance, colour = Stance.parse(ground), _colour(shadow_colour)
-        results: list[Composite] = []
-        shown: dict[str, Any] = {}
-        for each, wet in paired(composite=composite, puddles=masks("puddles", puddles)):
-            estimate = estimate_light(each.scene)
+        frames = []
+        for shot in shots_of(composite):
+            estimate = shot_light(shot)
             reading = "Light read from the scene" if estimate.confidence > 0.5 else "Light guessed"
-            if shared := next((other.sun for other in reversed(each.others) if other.sun), None):
+            if shared := next((other.sun for other in reversed(shot[0].others) if other.sun), None):
                 estimate, reading = Estimate(confidence=1, **asdict(shared)), "Light of the subject before"
             sun = estimate.light(softness) if light == "auto" else Light(direction, elevation, softness)
+            told = {"auto": asdict(sun if light == "auto" else estimate.light()), "reading": reading}
+            frames += [
+                (*each, sun, told) for each in zip(shot, steady_stances(shot, sun, lift, stance), strict=True)
+            ]
+        results: list[Composite] = []
+        shown: dict[str, Any] = {}
+        for (each, own_stance, sun, told), wet in counted(
+            paired(composite=frames, puddles=masks("puddles", puddles))
+        ):
+            if each.whole_subject.bounds.empty and results:  # it has walked out of the scene
+                results.append(each)
+                continue
             gloss = Gloss(reflection, roughness, falloff, ripples, painted_mask(wet, each.extent, "puddles"))
-            solid = Solid.of(each, sun, lift, stance)
+            solid = Solid.of(each, sun, lift, own_stance)
             results.append(
                 cast_shadow(
                     each,
@@ -175,11 +191,7 @@ class CastShadow(Node):
                     solid=solid,
                 )
             )
-            shown = shown or sketch(results[0], solid) | {
-                "values": asdict(sun) | {"ground": ground},
-                "auto": asdict(sun if light == "auto" else estimate.light()),
-                "reading": reading,
-            }
+            shown = shown or sketch(results[0], solid) | told | {"values": asdict(sun) | {"ground": ground}}
         shown["scene"] = composite_preview(results[0])
         return io.NodeOutput(rendered(results), tuple(results), ui=for_canvas(shown))
 

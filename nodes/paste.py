@@ -6,6 +6,8 @@ from comfy_api.latest import io
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..compositing.clips.framing import Frame, framed, same_subject
+from ..compositing.clips.motion import Batch, continues, joined, shots
 from ..compositing.composite import Composite, Order
 from ..compositing.cutout import Cutout, cut_out
 from ..compositing.cutout.masks import Polarity
@@ -17,6 +19,7 @@ from .base import (
     Menu,
     Node,
     advanced,
+    batch_kind,
     choice,
     mask_marks,
     number,
@@ -26,7 +29,7 @@ from .base import (
     text,
     with_preview,
 )
-from .batches import check_size, is_selection, layer_output, masks, paired, pictures, rendered
+from .batches import check_size, counted, is_selection, layer_output, masks, paired, pictures, rendered
 from .paste_canvas import placement_view
 from .previews import for_canvas
 
@@ -90,6 +93,7 @@ class DeshadowPaste(Node):
                         )
                     ),
                     advanced(text("layer_name", "", "The name of the subject's group in a PSD file.")),
+                    batch_kind("A clip keeps one scale and anchor, and a steady light."),
                 ],
                 [image, io.Mask.Output(display_name="mask", tooltip="1 on the visible subject."), composite],
             )
@@ -108,20 +112,33 @@ class DeshadowPaste(Node):
         order: Order,
         scaling: str,
         layer_name: str,
+        batch: Batch,
         **where: Any,
     ) -> io.NodeOutput:
         scenes, placement = pictures("scene", scene), Placement(**where)
+        cutouts, extent = _cutouts(subject, mask, mask_marks), Extent.of(scenes[0])
+        parts = shots(joined(cutouts, same_subject, batch))
         jobs = paired(
-            subject=_cutouts(subject, mask, mask_marks),
+            subject=[
+                each
+                for shot in parts
+                for each in framed(cutouts[shot], placement, extent, PIXEL_ART[scaling])
+            ],
             scene=scenes,
             depth=[None] if depth is None else pictures("depth", depth),
             occlusion=masks("occlusion", occlusion),
             composite=composite or [None],
+            continued=joined([each[:3] for each in scenes], continues, batch),
         )
-        check_size("scene", Extent.of(scenes[0]), len(jobs))
+        check_size("scene", extent, len(jobs))
 
         def placed(
-            cut: Cutout, back: Tensor, far: Tensor | None, front: Tensor | None, earlier: Composite | None
+            frame: Frame,
+            back: Tensor,
+            far: Tensor | None,
+            front: Tensor | None,
+            earlier: Composite | None,
+            continued: bool,
         ) -> Composite:
             if earlier:
                 check_scene(earlier, back)
@@ -130,17 +147,35 @@ class DeshadowPaste(Node):
             if earlier:  # what is not wired is as the subject before had it
                 front = earlier.foreground.painted if occlusion is None else front
                 far = earlier.foreground.depth.picture if far is None and earlier.foreground.depth else far
-            alone = paste(cut, back, placement, depth=far, occlusion=front, pixel_art=PIXEL_ART[scaling])
-            alone = replace(alone, order=order, name=layer_name.strip())
+            alone = paste(
+                frame.cutout,
+                back,
+                frame.placement,
+                depth=far,
+                occlusion=front,
+                pixel_art=frame.pixel_art,
+                may_leave=frame.later,
+            )
+            follows = continued and (frame.later or len(cutouts) == 1)
+            alone = replace(alone, order=order, name=layer_name.strip(), follows=follows)
             return alone.onto(earlier) if earlier else alone
 
-        composites = tuple(placed(*job) for job in jobs)
+        composites = tuple(placed(*job) for job in counted(jobs))
+        shown = placement_view(replace(composites[0], cutout=cutouts[0]))
+        steady = parts if len(cutouts) > 1 else shots([each.follows for each in composites])
         return io.NodeOutput(
             rendered(composites),
             layer_output(composites, Composite.visible_alpha),
             composites,
-            ui=for_canvas(placement_view(composites[0]) | {"values": asdict(placement)}),
+            ui=for_canvas(shown | {"values": asdict(placement), "batch": _assumed(steady)}),
         )
+
+
+def _assumed(parts: list[slice]) -> str:
+    count = parts[-1].stop
+    if len(parts) == count:
+        return f"{count} separate pictures" * (count > 1)
+    return f"One clip of {count} frames" if len(parts) == 1 else f"{len(parts)} shots in {count} frames"
 
 
 def _cutouts(subject: Tensor, mask: Tensor | None, marks: Polarity) -> list[Cutout]:
@@ -151,6 +186,6 @@ def _cutouts(subject: Tensor, mask: Tensor | None, marks: Polarity) -> list[Cuto
         cached = _CUTOUTS[subject] = (
             weakref.ref(partner),
             marks,
-            [cut_out(picture, matte, marks) for picture, matte in pairs],
+            [cut_out(picture, matte, marks) for picture, matte in counted(pairs)],
         )
     return cached[2]

@@ -3,6 +3,7 @@
 import { drawFigure, inPlace, shapeOf } from "./figures.js";
 import { dragged, handles, nearest } from "./geometry.js";
 import { isWired, widgetOf, write } from "./graph.js";
+import { lastRunOf } from "./runs.js";
 import { PLACEMENT, stackOf } from "./stack.js";
 import { ARROWS, drawHandle, strokeVisibly } from "./stage.js";
 
@@ -26,6 +27,8 @@ export function placeTool(node) {
       const wired = PLACEMENT.filter((name) => isWired(node, name));
       const usage = wired.length ? `Wired in: ${wired.join(", ")}` : `Drag to move · a top corner resizes${widgetOf(node, "flip") ? " · F flips" : ""}`;
       const later = (occlusion?.later || depth?.later) && "Run once to see what hides the subject";
+      const batch = lastRunOf(node)?.batch;
+      const assumed = batch && `${batch} · set batch if that is wrong`;
       return {
         scene,
         subject,
@@ -33,7 +36,7 @@ export function placeTool(node) {
         figures,
         placement,
         warning: scene?.error ?? subject?.error,
-        hint: subject?.waiting ? "Cutting out the subject…" : later || usage,
+        hint: subject?.waiting ? "Cutting out the subject…" : later || assumed || usage,
         ready: Boolean(scene?.image && (subject?.image || !widgetOf(node, "flip"))),
       };
     },

@@ -65,6 +65,7 @@ export function selectTool(node) {
       outline = latest?.image ? latest : latest && outline;
       const scene = found.scene && fromRun(found.scene);
       const page = found.count > 1 ? `${found.index + 1} of ${found.count} · ` : "";
+      const hint = lastRunOf(node)?.clip ? "Followed as a clip · set batch if that is wrong · click to correct" : usage;
       return {
         scene,
         outline,
@@ -74,7 +75,7 @@ export function selectTool(node) {
         picture: found.picture,
         count: found.count,
         warning: found.error ?? (found.doubtful ? found.note : otherDoubts(node, found.index)),
-        hint: page + (found.waiting ? "Looking at the picture…" : found.scene ? usage : "The picture shows here after a run"),
+        hint: page + (found.waiting ? "Looking at the picture…" : found.scene ? hint : "The picture shows here after a run"),
         ready: Boolean(scene?.image && !found.waiting && outline === latest),
       };
     },

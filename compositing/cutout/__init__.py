@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Cutout:
-    rgba: Tensor  # straight alpha, cropped tightly
+    rgba: Tensor  # straight alpha, cropped tightly unless it is a clip's frame
     bounds: Bounds  # where it was in its picture
     _last: dict[str, tuple[Hashable, Any]] = field(
         default_factory=dict, init=False, repr=False, compare=False

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ...common.errors import OutsideSceneError
 from ...compositing.composite import Composite
 from ...compositing.crop import Crop
 from ...compositing.filters import ramp, resize
@@ -59,6 +60,8 @@ class Window(Crop):
     @staticmethod
     def around(composite: Composite, resolution: int, reach: float = 1) -> Window:
         subject = composite.subject_bounds & composite.extent.bounds
+        if subject.empty:
+            raise OutsideSceneError("The subject has left the scene in a frame of the clip. Trim the clip.")
         return Window.of(composite, crop_around(subject, composite.extent, resolution, reach))
 
     @staticmethod

@@ -115,6 +115,34 @@ class CanvasNetworks(Networks):
         return _loaded(files)
 
 
+class Tracker:
+    """SAM 2's video model, which remembers one object. Only a running node may use it."""
+
+    EXTENT = Extent(512, 512)  # a quarter of the pixels that it was trained on, and enough for a close-up
+
+    def __init__(self, picture: Tensor, mask: Tensor) -> None:
+        """`mask` is boolean, at `EXTENT`."""
+        from transformers import Sam2VideoInferenceSession
+
+        device = Managed.device()
+        self._session: Any = Sam2VideoInferenceSession(inference_device=device, dtype=torch.float32)
+        self._session.add_mask_inputs(self._session.obj_id_to_idx(0), 0, mask.float()[None])
+        self._session.obj_with_new_inputs = [0]
+        self.find(picture)
+
+    @torch.inference_mode()
+    def find(self, picture: Tensor) -> Tensor:
+        """The object's logits in the next frame."""
+        sam: Any = _video_sam().ready()
+        session = self._session
+        found = sam(session, frame=normalize(resize(picture, self.EXTENT), *IMAGENET_STATISTICS))
+        # The session would keep 4 MB of every frame.
+        session.processed_frames[found.frame_idx] = None
+        outputs = session.output_dict_per_obj[0]["non_cond_frame_outputs"]
+        outputs.pop(found.frame_idx - sam.config.max_object_pointers_in_encoder, None)
+        return found.pred_masks[0].float().cpu()
+
+
 def what_is_missing(*models: tuple[ModelFile, ...]) -> str:
     """Why these models cannot run, and the remedy. Empty if they can."""
     absent = [file for files in models for file in folders.missing(files)]
@@ -166,6 +194,19 @@ def _managed(files: tuple[ModelFile, ...]) -> Managed:
     # The canvas needs its own copy only if the manager may move this one.
     network = _loaded(files)
     return Managed(network if Managed.device().type == "cpu" else copy.deepcopy(network))
+
+
+@cache
+def _video_sam() -> Managed:
+    import transformers
+
+    folder, side = folders.locate(SAM[0].folder, SAM[0].name).parent, Tracker.EXTENT.width
+    config: Any = transformers.Sam2VideoConfig.from_pretrained(folder)
+    config.image_size = config.prompt_encoder_config.image_size = side
+    config.vision_config.backbone_feature_sizes = sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
+    config.memory_attention_rope_feat_sizes = sizes[-1]
+    with _loading:
+        return Managed(transformers.Sam2VideoModel.from_pretrained(folder, config=config))
 
 
 def _dino_features(dino: Any, pixels: Tensor) -> Sequence[Tensor]:

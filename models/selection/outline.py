@@ -1,5 +1,7 @@
 """From SAM's coarse logits to a matte at the picture's size."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -20,8 +22,9 @@ def coarse_alpha(segment: Segment, whole: Extent, plain: PlainPicture | None) ->
     return _mask(logits if plain is None else _touched_up(logits, plain, segment.picks))
 
 
-def fine_alpha(picture: Tensor, segment: Segment, plain: PlainPicture | None) -> Tensor:
-    whole, layers = Extent.of(picture), [segment]
+def traced(segment: Segment, whole: Extent, plain: PlainPicture | None) -> Segment:
+    """A close-up at the size that is matted, with the thin parts and gaps that a plain backdrop shows."""
+    layers = [segment]
     before = after = segment.over(whole.bounds, whole.within(SIDE))
     if plain is not None:
         after = _touched_up(before, plain, segment.picks)
@@ -29,8 +32,13 @@ def fine_alpha(picture: Tensor, segment: Segment, plain: PlainPicture | None) ->
     box = Bounds.around(after > 0).scaled(max(whole) / max(Extent.of(after)))
     window = box.padded(max(8, MARGIN * max(box.extent))) & whole.bounds
     logits = torch.stack([each.over(window, window.extent.within(WORKING)) for each in layers]).sum(0)
-    alpha = torch.zeros_like(picture[:1])
-    window.crop(alpha).copy_(estimate_alpha(window.crop(picture).clamp(0, 1), _mask(logits)))
+    return replace(segment, logits=logits, window=window)
+
+
+def fine_alpha(picture: Tensor, segment: Segment) -> Tensor:
+    """From what `traced` gave."""
+    alpha, window = torch.zeros_like(picture[:1]), segment.window
+    window.crop(alpha).copy_(estimate_alpha(window.crop(picture).clamp(0, 1), _mask(segment.logits)))
     return alpha
 
 

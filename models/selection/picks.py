@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -85,6 +86,16 @@ def picks_for(picture: bytes, entries: Sequence[Picks]) -> Picks:
     if gaps and min(gaps.values()) <= SAME_PICTURE:
         return entries[min(gaps, key=gaps.__getitem__)]
     return next((entry for entry in entries if not entry.picture), Picks())
+
+
+def picked_on(prints: Sequence[bytes], entries: Sequence[Picks]) -> list[int]:
+    """For each entry that has a fingerprint, the place of the picture that is most like it, if one is."""
+    places = set()
+    for entry in entries:
+        fitting = [place for place, own in enumerate(prints) if entry.picture and picks_for(own, [entry])]
+        if gaps := [(math.dist(prints[place], entry.picture), place) for place in fitting]:
+            places.add(min(gaps)[1])
+    return sorted(places)
 
 
 def parse(text: str) -> list[Picks]:

@@ -52,11 +52,14 @@ class Segment:
 
     def over(self, bounds: Bounds, extent: Extent) -> Tensor:
         """The logits across another box of the picture, at any size."""
-        cells, centres = Extent.of(self.logits), extent.bounds.centres()
+        return self.at(*bounds.grid(extent))
+
+    def at(self, x: Tensor, y: Tensor) -> Tensor:
+        """The logits at points of the picture."""
+        cells, window = Extent.of(self.logits), self.window
         x, y = (
-            (bounds[axis] - self.window[axis] + centres[axis] * bounds.extent[axis] / extent[axis])
-            * (cells[axis] / self.window.extent[axis])
-            for axis in (0, 1)
+            (x - window.left) * (cells.width / window.width),
+            (y - window.top) * (cells.height / window.height),
         )
         logits = sample(blur(self.logits, 0.4), x, y, "bicubic", "border")
         return logits.masked_fill_((x < 0) | (x > cells.width) | (y < 0) | (y > cells.height), -SURE)

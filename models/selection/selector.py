@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Literal
 
@@ -21,12 +22,14 @@ from ...compositing.geometry import Extent
 from ...compositing.painted import painted_part
 from ..catalog import DINO, SAM
 from .networks import Networks
-from .outline import amended, coarse_alpha, fine_alpha
+from .outline import amended, coarse_alpha, fine_alpha, traced
 from .picks import Picks
 from .segment import SCENE_OVERVIEW, Segment, Segmenter
+from .tracking import Track
 
 MaskUse = Literal["auto", "keep", "snap"]
 SOUND = 0.75  # SAM's own opinion of a mask, below which the artist should look at it
+FOLLOWED = "Followed it, as in a clip."
 MOST_OF_THE_RIM = 0.5  # a selection that holds this much of the picture's edge may be its backdrop
 
 
@@ -35,9 +38,10 @@ class Selection:
     alpha: Tensor  # at the picture's size, or smaller for a sketch
     note: str
     doubtful: bool = False
+    segments: Sequence[Segment] = ()  # what the next frame of a clip is followed from
 
     def doubting(self, doubt: str) -> Selection:
-        return Selection(self.alpha, f"{doubt} {self.note}", doubtful=True)
+        return replace(self, note=f"{doubt} {self.note}", doubtful=True)
 
 
 @dataclass(frozen=True)
@@ -88,14 +92,33 @@ class SubjectSelector:
                 "nothing is left of it" if picks else "nothing in the picture stands out",
                 "Click the subject on Select Subject's picture, or drag a box round it.",
             )
-        segment, alpha = _matted(self._segmenter, segments, self._segmenter.plain, sketch=sketch)
+        segments = segments if sketch else _looked_at(self._segmenter, segments, self._segmenter.plain)
+        done = "Snapped the mask to the subject." if self._use == "snap" else "Found the main subject."
+        picked = bool(picks) or start is not None
+        return self._finished(
+            segments, "Selected what you picked." if picks else done, picked=picked, sketch=sketch
+        )
+
+    def follow(self, tracks: Sequence[Track], mask: Tensor | None) -> Selection | None:
+        """From another frame, which had `mask`. A mask of this frame's own overrules it."""
+        if self._use == "keep" or (self._use == "snap" and self.mask is not mask):
+            return None
+        segments = _followed(tracks, self.picture, self._segmenter.plain)
+        return self._finished(segments, FOLLOWED, picked=True) if segments else None
+
+    def _finished(
+        self, segments: list[Segment], note: str, *, picked: bool, sketch: bool = False
+    ) -> Selection:
+        alpha, given = (
+            _matted(self._segmenter.picture, segments, self._segmenter.plain, sketch=sketch),
+            self._reading[0],
+        )
         if given is not None and self._use != "snap":
             given = resize(given, Extent.of(alpha))
             alpha = amended(given, alpha) if self._use == "keep" else torch.minimum(given, alpha)
-        if doubt := _doubt(segment, alpha, picked=bool(picks) or start is not None):
-            return Selection(alpha, f"{doubt} Check the outline, and click to correct it.", doubtful=True)
-        done = "Snapped the mask to the subject." if self._use == "snap" else "Found the main subject."
-        return Selection(alpha, "Selected what you picked." if picks else done)
+        if doubt := _doubt(segments[0], alpha, picked=picked):
+            note = f"{doubt} Check the outline, and click to correct it."
+        return Selection(alpha, note, bool(doubt), segments)
 
     def _without_model(self, missing: str) -> Selection:
         if (given := self._reading[0]) is not None:
@@ -127,30 +150,41 @@ class ForegroundSelector:
         return painted_part(self.picture, self.mask, "mask")
 
     def select(self, picks: Picks, *, sketch: bool = False) -> Selection:
+        if not (picks.box or picks.add):
+            note = "Nothing is in front." if self._painted is None else "Kept what is painted."
+            return self._finished([], note, sketch=sketch)
+        self.networks.require(SAM)
+        things = self._segmenter.things(picks)
+        things = things if sketch else _looked_at(self._segmenter, things, None)
+        return self._finished(things, "What you picked stands in front.", sketch=sketch)
+
+    def follow(self, tracks: Sequence[Track], _: Tensor | None) -> Selection | None:
+        things = _followed(tracks, self.picture, None)
+        return self._finished(things, FOLLOWED) if things else None
+
+    def _finished(self, things: list[Segment], note: str, *, sketch: bool = False) -> Selection:
         whole = Extent.of(self.picture)
         extent, painted = whole.within(SIDE) if sketch else whole, self._painted
         # Zeros from NumPy take no memory until they are written, and most scenes have nothing in front.
         blank = torch.from_numpy(np.zeros((1, extent.height, extent.width), "float32"))
         alpha = blank if painted is None else resize(painted, extent)
-        if not (picks.box or picks.add):
-            return Selection(alpha, "Nothing is in front." if painted is None else "Kept what is painted.")
-        self.networks.require(SAM)
-        if things := self._segmenter.things(picks):
-            alpha = torch.maximum(alpha, _matted(self._segmenter, things, None, sketch=sketch)[1])
-        return Selection(alpha, "What you picked stands in front.")
+        if things:
+            alpha = torch.maximum(alpha, _matted(self.picture[:3], things, None, sketch=sketch))
+        return Selection(alpha, note, segments=things)
 
 
-def _matted(
-    segmenter: Segmenter, segments: list[Segment], plain: PlainPicture | None, *, sketch: bool
-) -> tuple[Segment, Tensor]:
-    """The first of the segments as it was last seen, and the alpha of them all."""
-    picture = segmenter.picture
+def _looked_at(segmenter: Segmenter, segments: list[Segment], plain: PlainPicture | None) -> list[Segment]:
+    return [traced(segmenter.close_up(each), Extent.of(segmenter.picture), plain) for each in segments]
+
+
+def _followed(tracks: Sequence[Track], picture: Tensor, plain: PlainPicture | None) -> list[Segment]:
+    return [found for each in tracks if (found := each.follow(picture[:3], plain))]
+
+
+def _matted(picture: Tensor, segments: list[Segment], plain: PlainPicture | None, *, sketch: bool) -> Tensor:
     if sketch:
-        alphas = (coarse_alpha(each, Extent.of(picture), plain) for each in segments)
-    else:
-        segments = [segmenter.close_up(each) for each in segments]
-        alphas = (fine_alpha(picture, each, plain) for each in segments)
-    return segments[0], reduce(torch.maximum, alphas)
+        return reduce(torch.maximum, (coarse_alpha(each, Extent.of(picture), plain) for each in segments))
+    return reduce(torch.maximum, (fine_alpha(picture, each) for each in segments))
 
 
 def _doubt(segment: Segment, alpha: Tensor, *, picked: bool) -> str:

@@ -142,7 +142,7 @@ def test_limits_are_refused_before_any_work():
     for inputs, message in (
         ({"scene": pixel.expand(1, 10000, 10000, 3)}, "100 megapixels"),
         ({"subject": pixel.half().expand(1, 10000, 10000, 3)}, "100 megapixels"),
-        ({"scene": pixel.expand(65, 8, 8, 3)}, "64 pictures"),
+        ({"scene": pixel.expand(2001, 8, 8, 3)}, "2000 pictures"),
         ({"scene": pixel.expand(1, 4320, 7680, 3), "subject": batch(*[figure(64)] * 9)}, "270 megapixels"),
         ({"size": 1e6}, "from 0.005 to 4"),
         ({"x": float("nan")}, "`x` is nan"),

@@ -1,0 +1,1 @@
+"""Batches that are the frames of a clip: telling them from separate pictures, and keeping them steady."""
