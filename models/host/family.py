@@ -4,6 +4,7 @@ from enum import Enum
 from typing import Any
 
 from comfy import model_base, model_sampling, supported_models
+from comfy.ldm.flux.model import Flux
 
 from ...common.errors import UnsupportedModelError
 
@@ -59,7 +60,8 @@ def native_resolution(model: Any) -> int:
 
 
 def is_flux_or_qwen(model: Any) -> bool:
-    return isinstance(model.model, model_base.Flux | model_base.QwenImage)
+    # The host counts Chroma as a FLUX, but its network is another one, and reads no reference.
+    return isinstance(model.model.diffusion_model, Flux) or isinstance(model.model, model_base.QwenImage)
 
 
 def family_of(model: Any, node: str, *, allow_inpainting: bool = False) -> Family:
