@@ -1,4 +1,7 @@
-"""One training step with its inputs on the device: the network, its loss, and the weights that train."""
+"""One training step: the network, its loss, and the weights that train.
+
+The step's inputs and those weights are on `device`. The frozen ones stay on the CPU, as on a small card.
+"""
 
 from functools import partial
 
@@ -39,6 +42,6 @@ def latent_of(model):
 
 
 def _step(network, device, *given):
-    groups = network.to(device).prepare(torch.device(device), 0)
+    groups = network.prepare(torch.device(device), 0)
     loss = differentiable()(partial(network.loss, *network.inputs(*given)))
     return network, loss, [weight for group in groups for weight in group.parameters.values()]

@@ -25,7 +25,10 @@ def step_of(kind, dtype=HALF, device="cpu"):
     if kind in ("flux2", "kontext", "qwen"):
         return denoiser_step(build_edit_model(kind, dtype, depth_single_blocks=2), device=device)
     model = build_model("sd15", depths=(1, 1), dtype=dtype, in_channels=9)
-    return denoiser_step(model, None if kind == "inpainting" else TARGETS, 8 * ("whole" not in kind), device)
+    if "whole" in kind:  # weights that train are never left off the device
+        model.model.diffusion_model.to(device)
+        return denoiser_step(model, rank=0, device=device)
+    return denoiser_step(model, None if kind == "inpainting" else TARGETS, device=device)
 
 
 @differentiable()
@@ -44,11 +47,19 @@ def test_a_step_stays_on_its_device(kind):
         denoiser.unet_segments(64) if hasattr(denoiser.unet, "out") else denoiser.transformer_segments(9)
     )
     recompute_to_fit(list(segments)[::2], 0)
-    calls = recorded(loss)[0].calls
-    assert len(calls) > 300
-    # Checkpointing makes an empty tensor, which nothing reads.
-    tensors = ((call, each) for call in calls for each in call.inputs + call.outputs if each.numel())
-    assert {call.operator for call, each in tensors if not each.is_meta} == set()
+
+    def off_the_device():
+        calls = [call for call in recorded(loss)[0].calls if call.computes]
+        assert len(calls) > 100
+        return {
+            call.operator for call in calls if not all(each.is_meta for each in call.inputs + call.outputs)
+        }
+
+    assert off_the_device() <= {
+        torch.ops.aten._to_copy.default
+    }  # the frozen weights are fetched for each use
+    network.to("meta")
+    assert off_the_device() == set()
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
