@@ -169,7 +169,7 @@ def main() -> None:
         "--models", type=Path, default=PACK / ".cache" / "seeded-small", help="written if missing"
     )
     parser.add_argument("--resolution", type=int, default=512, help="of training")
-    parser.add_argument("--only", choices=("training", "sampling"))
+    parser.add_argument("--only", choices=("training", "sampling", *OURS, THEIRS))
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     seeded.write_objectstitch(arguments.models)
@@ -182,10 +182,10 @@ def main() -> None:
     if arguments.only != "sampling":
         print(f"\n| Trainer | Seconds a step | Set-up, s | {WHOLE_RUN} steps with set-up, s | Peak GB |")
         print("|---|---|---|---|---|")
-        for name in (*OURS, THEIRS):
+        for name in (*OURS, THEIRS) if arguments.only in (None, "training") else [arguments.only]:
             if found := in_worker(__spec__.name, name):
                 print(training_row(name, found, WHOLE_RUN), flush=True)
-    if arguments.only != "training":
+    if arguments.only in (None, "sampling"):
         print(
             f"\n| Sampler | Seconds a guided step | Encoding and decoding, s | {WHOLE_PICTURE} steps, s "
             "| TFLOP a step | Convolutions | Matrix products | Attention |\n|---|---|---|---|---|---|---|---|"
