@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
 
 import distributed
 import psutil
@@ -26,7 +25,6 @@ from .common import listed, parser_with_data
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--subjects", type=int, default=8, help="each goes into every scene")
-    parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder:
@@ -42,20 +40,14 @@ def main() -> None:
                 farm.add_worker(server.url)
             with distributed.Client(farm.address, set_as_default=False) as client:
                 client.wait_for_workers(2, START_SECONDS)
-            ways = {"One server, no Dask": ("--url", a.url), "Two servers": ("--scheduler", farm.address)}
-            runs: dict[str, list[tuple[float, float]]] = {name: [] for name in ways}
-            for _ in range(arguments.rounds):
-                for name, where in ways.items():
-                    _run(
-                        base / "warm", scenes, *ways["Two servers"]
-                    )  # loads the networks, and turns the caches over
-                    runs[name].append(_run(base / "subjects", scenes, *where))
-    shots = min(arguments.subjects, len(subjects)) * len(listed(scenes))
+            _run(base / "warm", scenes, "--scheduler", farm.address)  # both servers load their networks
+            # The farm goes first, so that whatever a server remembers helps the single one.
+            two = _run(base / "subjects", scenes, "--scheduler", farm.address)
+            one = _run(base / "subjects", scenes, "--url", a.url)
+    shots = len(subjects[: arguments.subjects]) * len(listed(scenes))
     print(f"| {shots} shots | Seconds | Servers' own seconds | Speed |\n|---|---|---|---|")
-    medians = {name: [median(column) for column in zip(*each, strict=True)] for name, each in runs.items()}
-    alone = next(iter(medians.values()))[0]
-    for name, (seconds, busy) in medians.items():
-        print(f"| {name} | {seconds:.1f} | {busy:.1f} | {alone / seconds:.2f}\N{MULTIPLICATION SIGN} |")
+    for name, (seconds, busy) in (("One server, no Dask", one), ("Two servers", two)):
+        print(f"| {name} | {seconds:.1f} | {busy:.1f} | {one[0] / seconds:.2f}\N{MULTIPLICATION SIGN} |")
 
 
 @contextmanager

@@ -86,7 +86,7 @@ class Client:
             raise kind("; ".join(dict.fromkeys(reasons)) or reply["error"]["message"])
         return reply["prompt_id"]
 
-    def poll(self, prompt_id: str) -> dict[str, Any] | None:
+    def poll(self, prompt_id: str, pause: float = 0.02) -> dict[str, Any] | None:
         """The prompt's history if it finishes soon, and None if it is still queued."""
         started = time.monotonic()
         while not (history := self.request(f"/history/{prompt_id}")):
@@ -94,7 +94,7 @@ class Client:
                 if self._is_queued(prompt_id) or self.request(f"/history/{prompt_id}"):
                     return None
                 raise PromptError("It was taken off ComfyUI's queue.")
-            time.sleep(0.02 + waited / 50)  # so that polling adds about 2% to any wait
+            time.sleep(pause + waited / 50)  # so that polling adds about 2% to any wait
         for event, data in history[prompt_id]["status"]["messages"]:
             if event in ("execution_error", "execution_interrupted"):
                 raise PromptError(

@@ -13,7 +13,7 @@ from .station import ServerError, Station
 
 Servers = Callable[[], Mapping[str, Station]]  # those that there are now, by name
 
-DEPTH = 2  # prompts on a server: it runs one while the last is fetched and the next is sent
+DEPTH = 3  # prompts on a server, so that it has work while a quick one is fetched and the next is sent
 MAX_LOSSES = 2  # a job that was running on this many servers when they went is not given a third
 TICK_SECONDS = 1
 IDLE_SECONDS = 0.1

@@ -12,6 +12,7 @@ from ..client import Client, PromptError, RefusedError, address
 from ..workflows import Prompt
 
 URL_VARIABLE = "COMFYUI_URL"
+POLL_SECONDS = 0.1  # the server has more prompts queued, so asking more often would only take its time
 
 
 class ServerError(MagicInsertError):
@@ -48,7 +49,7 @@ class Station:
     def collect(self, prompt_id: str, savers: Sequence[str]) -> Result | None:
         """None if it has not finished after a short wait."""
         with self._asking():
-            if (history := self._client.poll(prompt_id)) is None:
+            if (history := self._client.poll(prompt_id, POLL_SECONDS)) is None:
                 return None
             outputs, files = history["outputs"], {}
             for key in savers:
