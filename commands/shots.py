@@ -14,6 +14,7 @@ from . import workflows
 from .case_prompt import CasePrompts, Pictures
 from .running.command import WORKFLOW_HELP, add_server_options, run_jobs, servers_of, why_stopped
 from .shot_list import reading, report
+from .shot_list.doubts import Doubts
 from .shot_list.folder import PAGE, Folder
 from .shot_list.takes import FOLDER, Take, check_fit, in_cache_order, job_for
 
@@ -56,7 +57,10 @@ def _run(arguments: argparse.Namespace) -> None:
             written = time.monotonic()
 
     with folder.claimed(inputs):
-        planned = (job_for(take, prompts, folder, again=arguments.again) for take in in_cache_order(takes))
+        doubts = Doubts()
+        planned = (
+            job_for(take, prompts, folder, doubts, again=arguments.again) for take in in_cache_order(takes)
+        )
         jobs = [job for job in planned if job]
         print(f"{len(jobs)} to run, and {len(takes) - len(jobs)} done already.", flush=True)
         try:

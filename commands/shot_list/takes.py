@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from ..case_prompt import LAYER_SAVER, PICTURE_SAVERS, CasePrompts
 from ..running.jobs import Job
 from ..running.station import Result
 from ..workflows import Prompt, of_class
+from .doubts import Doubts
 from .folder import Folder, Record
 from .reading import Shot, ShotList
 
@@ -63,7 +64,7 @@ def in_cache_order(takes: list[Take]) -> list[Take]:
     return sorted(takes, key=rank)
 
 
-def job_for(take: Take, prompts: CasePrompts, folder: Folder, *, again: bool) -> Job | None:
+def job_for(take: Take, prompts: CasePrompts, folder: Folder, doubts: Doubts, *, again: bool) -> Job | None:
     """The job that fills in `take`, or None if the folder has it already."""
     shot, workflow = take.shot, prompts.workflow
     # The last saver of each kind has the shot's plain name.
@@ -81,9 +82,9 @@ def job_for(take: Take, prompts: CasePrompts, folder: Folder, *, again: bool) ->
         files: dict[str, list[bytes]] = {}
         for name, suffix in suffixes.items():
             files.setdefault(suffix, []).extend(result["files"][name])
-        doubts = list(dict.fromkeys(_doubts(result["outputs"])))
-        take.record = folder.store(shot.stem, key, files, result["seconds"], doubts)
-        return " ".join(doubts)
+        notes = doubts.about(prompt, result["outputs"])
+        take.record = folder.store(shot.stem, key, files, result["seconds"], notes)
+        return " ".join(notes)
 
     def fail(reason: str) -> None:
         take.error = reason
@@ -100,9 +101,3 @@ def _savers(workflow: Prompt, keys: Iterable[str], prefix: str) -> Prompt:
 def _nodes(prompt: Prompt) -> dict[str, Any]:
     """Without their titles, which change no picture."""
     return {key: [node["class_type"], node["inputs"]] for key, node in prompt.items()}
-
-
-def _doubts(outputs: dict[str, Any]) -> Iterator[str]:
-    """The notes that nodes would show as warnings in the editor."""
-    for shown in (json.loads(text) for output in outputs.values() for text in output.get("magic_insert", ())):
-        yield from (each["note"] for each in (shown, *shown.get("pictures", ())) if each.get("doubtful"))

@@ -14,6 +14,7 @@ from psd_tools import PSDImage
 
 from magic_insert.commands.client import address
 from magic_insert.commands.running.station import ServerError, Station
+from magic_insert.commands.shot_list.doubts import Doubts
 from magic_insert.commands.shot_list.folder import RECORDS, Folder
 from magic_insert.commands.workflows import api_workflow
 from magic_insert.common.errors import MagicInsertError
@@ -147,6 +148,15 @@ def test_a_silent_server_is_told_from_a_wrong_address(server):
         Station(f"127.0.0.1:{closed.getsockname()[1]}").models("loras")
     with pytest.raises(ServerError, match="answers, but not as ComfyUI"):
         Station(f"{server.url}/elsewhere").models("loras")
+
+
+def test_a_doubt_holds_for_later_shots_that_come_from_the_same_cached_node():
+    def prompt(subject):
+        return {"load": {"inputs": {"image": subject}}, "select": {"inputs": {"image": ["load", 0]}}}
+
+    doubts, shown = Doubts(), {"pictures": [{"note": "Which dog?", "doubtful": True}, {"note": "Fine."}]}
+    assert doubts.about(prompt("dogs"), {"select": {"magic_insert": [json.dumps(shown)]}}) == ["Which dog?"]
+    assert (doubts.about(prompt("dogs"), {}), doubts.about(prompt("cat"), {})) == (["Which dog?"], [])
 
 
 def test_an_output_folder_is_refused_if_a_run_would_harm_it(tmp_path):
