@@ -60,7 +60,7 @@ class CasePrompts:
                 "The workflow needs a Load Picture titled Scene, one titled Subject or a Load Pictures "
                 "titled References, and a Save Picture or Save Image."
             )
-        self.workflow, self._pictures = workflow, pictures
+        self.workflow, self._bare, self._pictures = workflow, _without_savers(workflow), pictures
         self.scene, self.subject = scene, subject or "evaluation subject"
         self.result = workflow[saved[-1]]["inputs"]["images"]
         self.selections = [
@@ -75,9 +75,7 @@ class CasePrompts:
         self.encoder = next(filter(None, (titled(workflow, title) for title in PROMPT_TITLES)), None)
 
     def fitted(self, case: Case) -> tuple[Prompt, Uploads]:
-        prompt = copy.deepcopy(
-            {k: node for k, node in self.workflow.items() if node["class_type"] not in SAVERS}
-        )
+        prompt = copy.deepcopy(self._bare)
         uploads = self._load(prompt, case)
         if noun := titled(prompt, "Noun"):
             _set(prompt[noun]["inputs"], {"value": case.noun})
@@ -133,6 +131,16 @@ def with_alpha(photo: PictureFile) -> bytes:
     picture.putalpha(Image.fromarray(alpha).resize(picture.size))
     picture.save(buffer := io.BytesIO(), "png", compress_level=1, icc_profile=None)
     return buffer.getvalue()
+
+
+def _without_savers(workflow: Prompt) -> Prompt:
+    """And without what only hangs on one, such as a preview of Score's text."""
+    savers = set(of_class(workflow, *SAVERS))
+    kept = of_class(workflow, *PICTURE_SAVERS, LAYER_SAVER)
+    needed = {key for saver in kept for key in upstream(workflow, saver) if key != saver}
+    return {
+        k: node for k, node in workflow.items() if k in needed or savers.isdisjoint(upstream(workflow, k))
+    }
 
 
 def _placement(case: Case, widgets: dict[str, Any]) -> dict[str, Any]:

@@ -34,6 +34,13 @@ def load(name: str) -> Prompt:
         ) from error
     if not all(isinstance(node, dict) and {"class_type", "inputs"} <= node.keys() for node in found.values()):
         raise MagicInsertError("That workflow is not in the API's format. In ComfyUI, use Export (API).")
+    links = [value for node in found.values() for value in node["inputs"].values() if isinstance(value, list)]
+    if broken := [
+        link for link in links if len(link) != 2 or str(link[0]) != link[0] or link[0] not in found
+    ]:
+        raise MagicInsertError(
+            f"{name} has a wire from {broken[0]}, which is no node of it. Export it again."
+        )
     return found
 
 

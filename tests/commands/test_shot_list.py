@@ -1,5 +1,6 @@
 """Reading a shot list, and fitting a workflow to its shots."""
 
+import json
 import random
 import string
 from pathlib import PureWindowsPath
@@ -208,3 +209,15 @@ def test_every_template_takes_a_shot(name, read):
     assert prompts.placers
     assert prompts.selections
     assert bool(prompts.encoder) == bool(of_class(workflow, "CLIPTextEncode", "MagicInsertStoredPrompt"))
+
+
+def test_an_exported_workflow_is_left_with_no_loose_wire(read, tmp_path):
+    extra = {
+        "score": {"class_type": "MagicInsertScore", "inputs": {}},
+        "shown": {"class_type": "PreviewAny", "inputs": {"source": ["score", 0]}},
+    }
+    prompt, _ = CasePrompts(api_workflow("instant") | extra, Pictures("in")).fitted(read(CLEAN)[0].case)
+    assert not prompt.keys() & extra.keys()
+    (file := tmp_path / "mine.json").write_text(json.dumps({"shown": extra["shown"]}))
+    with pytest.raises(MagicInsertError, match="Export it again"):
+        workflows.load(str(file))
