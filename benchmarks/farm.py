@@ -13,6 +13,7 @@ from pathlib import Path
 
 import distributed
 import psutil
+from PIL import Image, ImageOps
 
 from ..commands.shot_list.folder import SHEET
 from ..tools import pretrained
@@ -25,26 +26,34 @@ from .common import listed, parser_with_data
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--subjects", type=int, default=8, help="each goes into every scene")
+    parser.add_argument("--scenes", type=int, default=12)
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder:
         base = Path(folder)
-        subjects = listed(arguments.data / "subjects")
-        for name, files in (("warm", subjects[-1:]), ("subjects", subjects[: arguments.subjects])):
+        subjects, scenes = (listed(arguments.data / name) for name in ("subjects", "scenes"))
+        subjects, others, scenes = subjects[: arguments.subjects], subjects[-2:], scenes[: arguments.scenes]
+        for name, files in {
+            "warm": others,
+            "scene": scenes[:1],
+            "subjects": subjects,
+            "scenes": scenes,
+        }.items():
             (base / name).mkdir()
             for file in files:
                 shutil.copy(file, base / name)
-        scenes = arguments.data / "scenes"
+        (base / "mirrored").mkdir()
+        for file in subjects:  # the same work, of which a server remembers nothing
+            ImageOps.mirror(Image.open(file)).save(base / "mirrored" / file.name)
         with _on_core(0, base / "a") as a, _on_core(1, base / "b") as b, cluster(base) as farm:
             for server in (a, b):
                 farm.add_worker(server.url)
             with distributed.Client(farm.address, set_as_default=False) as client:
                 client.wait_for_workers(2, START_SECONDS)
-            _run(base / "warm", scenes, "--scheduler", farm.address)  # both servers load their networks
-            # The farm goes first, so that whatever a server remembers helps the single one.
-            two = _run(base / "subjects", scenes, "--scheduler", farm.address)
-            one = _run(base / "subjects", scenes, "--url", a.url)
-    shots = len(subjects[: arguments.subjects]) * len(listed(scenes))
+            _run(base / "warm", base / "scene", "--scheduler", farm.address)  # each loads its networks
+            two = _run(base / "subjects", base / "scenes", "--scheduler", farm.address)
+            one = _run(base / "mirrored", base / "scenes", "--url", a.url)
+    shots = len(subjects) * len(scenes)
     print(f"| {shots} shots | Seconds | Servers' own seconds | Speed |\n|---|---|---|---|")
     for name, (seconds, busy) in (("One server, no Dask", one), ("Two servers", two)):
         print(f"| {name} | {seconds:.1f} | {busy:.1f} | {one[0] / seconds:.2f}\N{MULTIPLICATION SIGN} |")

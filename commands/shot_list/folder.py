@@ -19,6 +19,7 @@ VERSION = 1
 RECORDS, EARLIER = ".shots", "earlier"
 PAGE, SHEET = "index.html", "report.csv"
 THUMBNAIL = 480  # twice its width on the page
+SHOWN_WHOLE = 1920 * 1080  # pixels; a browser takes these in its stride, so they are not decoded here
 
 
 class Record(TypedDict):
@@ -68,15 +69,17 @@ class Folder:
         path.unlink(missing_ok=True)  # so that a stop from here on leaves the shot to be run again
         old = {Path(name).name for name in [*named, *(before["files"] if before else ())]}
         self._set_aside([self.path / name for name in old if (self.path / name).exists()])
+        small = _thumbnail(files[".png"][0])
         record = Record(
             version=VERSION,
             key=key,
             files=list(named),
-            thumbnail=f"{RECORDS}/{path.stem}.jpg",
+            thumbnail=f"{RECORDS}/{path.stem}.jpg" if small else f"{stem}.png",
             seconds=seconds,
             doubts=doubts,
         )
-        named[record["thumbnail"]] = _thumbnail(files[".png"][0])
+        if small:
+            named[record["thumbnail"]] = small
         for name, content in (named | {f"{RECORDS}/{path.name}": json.dumps(record).encode()}).items():
             with atomic(self.path / name) as partial:
                 partial.write_bytes(content)
@@ -103,8 +106,10 @@ class Folder:
         return record
 
 
-def _thumbnail(png: bytes) -> bytes:
+def _thumbnail(png: bytes) -> bytes | None:
     with Image.open(io.BytesIO(png)) as picture:
+        if picture.width * picture.height <= SHOWN_WHOLE:
+            return None
         picture.thumbnail((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX)
         picture.convert("RGB").save(buffer := io.BytesIO(), "jpeg", quality=88)
     return buffer.getvalue()

@@ -183,3 +183,9 @@ def test_several_pictures_are_all_kept_and_a_newer_record_is_refused(tmp_path):
     record.write_text('{"version": 2}')
     with pytest.raises(MagicInsertError, match="newer"):
         folder.find("a", "other")
+
+
+def test_the_page_shows_a_large_picture_by_a_small_copy(tmp_path):
+    Image.new("RGB", (4000, 1000)).save(tmp_path / "large.png")
+    record = Folder(tmp_path).store("a", "key", {".png": [(tmp_path / "large.png").read_bytes()]}, 1, [])
+    assert Image.open(tmp_path / record["thumbnail"]).size == (480, 120)
