@@ -8,7 +8,8 @@ import pytest
 from magic_insert.tools.comfyui import PACK
 
 MANUAL = [
-    PACK / "docs" / f"{name}.md" for name in ("first-run", "troubleshooting", "workflows", "nodes", "models")
+    PACK / "docs" / f"{name}.md"
+    for name in ("first-run", "troubleshooting", "workflows", "nodes", "clips", "shots", "models")
 ]
 ARTISTS_PAGES = [PACK / "README.md", *MANUAL, *PACK.glob("web/docs/*.md")]
 
