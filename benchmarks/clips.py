@@ -102,7 +102,7 @@ def changes(maps: list[Tensor], area: Any) -> float:
     return float(torch.stack(maps).diff(dim=0).abs().mean(1).sum((1, 2)).max() / area)
 
 
-def measure(clip: Clip, scene: Tensor, batch: str) -> tuple[dict[str, float], Any]:
+def measure(clip: Clip, scene: Tensor, batch: str) -> dict[str, float]:
     from ..nodes.effects import CastShadow, Harmonize
     from ..nodes.paste import DeshadowPaste
     from ..nodes.select import SelectSubject
@@ -130,7 +130,7 @@ def measure(clip: Clip, scene: Tensor, batch: str) -> tuple[dict[str, float], An
     found["Size change, %"] = 100 * (1 - min(scales) / max(scales))
 
     graded = Harmonize.execute(composite=pasted).args[1]
-    images, lit = CastShadow.execute(composite=graded).args
+    lit = CastShadow.execute(composite=graded).args[1]
     gains = [
         (each.visible_subject.pixels[:3] * each.visible_subject.pixels[3:]).sum((1, 2), keepdim=True)
         / (plain.whole_subject.pixels[:3] * plain.whole_subject.pixels[3:]).sum((1, 2), keepdim=True)
@@ -141,7 +141,7 @@ def measure(clip: Clip, scene: Tensor, batch: str) -> tuple[dict[str, float], An
     found["Shadow's darkness: worst change, %"] = 100 * float(shadows.diff().abs().max() / shadows.mean())
     turns = torch.tensor([each.sun.direction for each in lit]).float().diff()
     found["Light's direction: worst change, degrees"] = float(((turns + 180) % 360 - 180).abs().max())
-    return found, (masks, images)
+    return found
 
 
 @torch.inference_mode()
@@ -155,7 +155,7 @@ def main() -> None:
     for name, place in HELD_OUT:
         scene = drifting(small(arguments.data / f"subjectplop/scenes/{place}.jpg")).frames
         for batch in ("separate", "auto"):
-            found, _ = measure(clip_of(arguments.data, name), scene, batch)
+            found = measure(clip_of(arguments.data, name), scene, batch)
             print(name, batch, *(f"{value:.3f}" for value in found.values()), flush=True)
             for label, value in found.items():
                 rows[label][batch].append(value)
