@@ -14,6 +14,7 @@ from .networks import DINO_PATCH, Networks
 
 RESOLUTION = 336
 TEMPERATURE = 0.1  # of cosine similarity: patches this alike share their attention
+UNLIKE = 0.36  # of the likeness within each of two groups: a head and a body share 0.5, and two things 0.3
 RIM_SHARE = 8  # a patch is backdrop if it is like one in this many of the rim's patches
 
 
@@ -55,6 +56,24 @@ class Patches:
         score = self.likeness @ weights
         score = (score - score.median()) / (score.max() - score.median()).clamp(min=1e-6)
         return ramp(score, 0.3, 0.6).reshape(1, *self.grid[::-1])
+
+    def halves(self, mask: Tensor) -> list[Tensor]:
+        """Two unlike groups of the patches under a mask. Empty if they are all one thing."""
+        inside = resize(mask.float(), self.grid).flatten() > 0.5
+        within = self.likeness[inside][:, inside]
+        if len(within) < 2:
+            return []
+        # The sign of the patches' first principal component.
+        centred = within - within.mean(0) - within.mean(1, keepdim=True) + within.mean()
+        first = inside.masked_scatter(inside, torch.linalg.eigh(centred).eigenvectors[:, -1] > 0)
+        groups = first, inside & ~first
+        (a, across), (_, b) = ([self.likeness[one][:, other].mean() for other in groups] for one in groups)
+        unlike = across < UNLIKE * (a * b).sqrt()
+        return [group.float().reshape(1, *self.grid[::-1]) for group in groups] if unlike else []
+
+    def attended(self, part: Tensor) -> float:
+        """The share of attention that falls on a map."""
+        return float(self.attention @ part.flatten())
 
 
 def _stretched(values: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import mean
 
 import torch
 from scipy import ndimage
@@ -28,6 +29,7 @@ CANDIDATES = 2  # salient regions that are tried as the main subject
 PLAIN_SOUNDNESS = 0.25  # SAM's opinion counts for little where the backdrop shows the subject's extent
 CLOSE_SECOND = 0.8  # of the best score: another reading that the artist may have meant
 UNEXPLAINED = 0.15  # of a guess's area: if this much beside it is as salient, that could be the subject too
+DULL_PARTS = (0.05, 0.4)  # of a guess's area: less is only its edge, and more is another thing
 PART = 0.3  # of the main subject's area: a smaller thing that is clicked beside it belongs to it
 WHOLE = 0.25  # the score at which an object fills enough of what DINOv2 finds like the clicked part
 STROKE, DAB = 0.15, 0.08  # paint this narrow for its length, or this small for the picture, only points
@@ -124,7 +126,33 @@ class Segmenter:
                 if ((target > 0.9) & ~dilate(covered, 1)).sum() > UNEXPLAINED * covered.sum():
                     runner_up = score
                 guesses.append(Choice(_one_piece(guess.logits), guess.quality, score, runner_up))
-        return sorted(guesses, key=lambda each: -each.score)
+        guesses.sort(key=lambda each: -each.score)
+        return [self._completed(self._parted(best)) for best in guesses[:1]] + guesses[1:]
+
+    def _parted(self, guess: Choice) -> Choice:
+        """Saliency runs together things that touch. If DINOv2 and SAM both see two, the guess is in doubt."""
+        halves = self._patches.halves(guess.logits > 0)
+        halves.sort(key=lambda half: -Bounds.around(half > 0).bottom)
+        things = [self._overview.most_like(half, prompts_for(half)) for half in halves]
+        if not things or mean(each.quality for each in things) <= guess.quality:
+            return guess
+        # The lower one stands in front, unless it is duller, as a cushion under a dog is.
+        lower, upper = map(self._patches.attended, halves)
+        if lower > CLOSE_SECOND * upper:
+            guess = guess._replace(logits=_one_piece(things[0].logits), quality=things[0].quality)
+        return guess._replace(runner_up=guess.score)
+
+    def _completed(self, guess: Choice) -> Choice:
+        """With the parts, such as shoes, that draw no attention but are like the rest."""
+        body, alike = guess.logits > 0, self._patches.like(guess.logits > 0)
+        region = touching(alike > 0.5, resize(body.float(), self._patches.grid) > 0.5)
+        if not region.any():
+            return guess
+        box = box_of(body | (resize(region.float(), self._overview.extent) > 0.5))
+        whole = self._overview.grown(guess, [Prompt(box), Prompt(box, inner_points(body, 3))], DULL_PARTS[1])
+        if ((whole.logits > 0) & ~body).sum() < DULL_PARTS[0] * body.sum():
+            return guess
+        return guess._replace(logits=_one_piece(whole.logits), quality=whole.quality)
 
     def subject(self, picks: Picks, mask: Tensor | None = None, *, finished: bool = False) -> list[Segment]:
         """From the box, the mask, the first click or else saliency; with any other thing that is clicked."""

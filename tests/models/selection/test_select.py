@@ -176,6 +176,15 @@ def test_a_shadow_that_the_subject_tints_is_left_behind(pretrained, subjectplop)
     assert box.bottom < 0.89 * len(alpha)
 
 
+@pytest.mark.parametrize(("scene", "doubted"), [("beach", False), ("desert_oil", True)])
+def test_a_character_keeps_his_shoes_and_not_the_cactus_behind_him(scene, doubted, pretrained, subjectplop):
+    clown = cut_out(load(subjectplop / "subjects/clown.png"))
+    pasted = place(clown, load(subjectplop / f"scenes/{scene}.jpg"), Placement(0.45, 0.92, 0.55))
+    alpha, _, doubtful = select(pasted.render())
+    assert overlap(alpha, pasted.mask()) > 0.97
+    assert doubtful == doubted
+
+
 def test_a_picture_with_no_subject_is_doubted(pretrained):
     assert select(resize(noise_scene(40, 30)[0].movedim(-1, 0), Extent(400, 300)))[2]
     with pytest.raises(NoSubjectError, match="all backdrop"):
