@@ -185,7 +185,8 @@ class TestOneServer:
 
 def test_murestitch_alone_and_restyled(seeded_base):
     """In a server of its own and in fp8, since the second holds ObjectStitch, SDXL and klein at once."""
-    with serve(*seeded_base, "--fp8_e4m3fn-unet", "--fp8_e4m3fn-text-enc") as server:
+    # A CPU widens this kind of fp8 eight times as fast as the other.
+    with serve(*seeded_base, "--fp8_e5m2-unet", "--fp8_e5m2-text-enc") as server:
         for name in ("murestitch", "murestitch-styled"):
             checked_picture(name, on_shared_pictures(for_the_cpu(name, server), server), server)
         (lora,) = server.base.glob("models/loras/murestitch/*")
