@@ -1,52 +1,43 @@
 """How well `auto` reads the light: in real pictures, and in path-traced yards whose sun is known."""
 
+import argparse
+import json
 import math
 import random
+from pathlib import Path
 from statistics import mean, median
 
 import torch
 
 from ..compositing.lighting import Estimate, estimate_light
 from ..tools.rendered import render_scene
-from .common import SUBJECTPLOP, load
+from .common import load
 
-# Model-labelled: where the light is, in each picture that shows it plainly.
-# An overhead sun gives short shadows, and the others long ones.
-TUNING = {
-    "subjectplop/scenes/desert_oil.jpg": "right",
-    "subjectplop/scenes/temple.jpg": "behind",
-    "dreambooth/monster_toy/02.jpg": "right",
-    "murecom/Car/fg1/0.jpg": "overhead",
-    "murecom/Car/fg1/2.jpg": "overhead",
-    "murecom/Car/fg1/4.jpg": "overhead",
-}
-OTHERS = {
-    "subjectplop/scenes/brick.jpg": "left",
-    "subjectplop/scenes/impressionism.jpg": "left",
-    "subjectplop/scenes/room.jpg": "right",
-    "murecom/Car/bg/10.jpg": "overhead",
-    "murecom/Car/fg1/1.jpg": "overhead",
-    "murecom/Car/fg1/3.jpg": "overhead",
-}
-HIGH = 52  # the elevation that parts short shadows from long ones
-SIDES = {"left": (-165, -15), "right": (15, 165), "behind": (-30, 30)}
-SURE = 0.5
-YARDS = range(1000, 1100)  # other seeds than the estimate was tuned on
+# Model-labelled direction and elevation, by file name. Null is a picture with no sun.
+LABELS = json.loads(Path(__file__).with_name("light_labels.json").read_text("utf-8"))
+SIDE, LENGTH = 60, 20  # degrees of direction and of elevation that count as right
+OVERHEAD = 62  # from this elevation a shadow has no side
+HARD, SURE = 0.4, 0.5  # a softness, and a confidence
+YARDS = range(1000, 1100)
 
 
-def agrees(estimate: Estimate, label: str) -> bool:
-    if label == "overhead":
-        return estimate.elevation >= HIGH
-    return estimate.elevation < HIGH and SIDES[label][0] <= estimate.direction <= SIDES[label][1]
+def _turn(estimate: Estimate, direction: float) -> float:
+    return abs((estimate.direction - direction + 180) % 360 - 180)
 
 
-def real_pictures() -> None:
-    for half, labels in (("Tuning", TUNING), ("Others", OTHERS)):
-        found = {name: estimate_light(load(SUBJECTPLOP.parent / name)) for name in labels}
-        wrong = [name for name in labels if not agrees(found[name], labels[name])]
-        print(f"{half}: right in {len(labels) - len(wrong)} of {len(labels)}")
-        for name in wrong:
-            print(f"  {name} is lit from {labels[name]}, not {found[name].light()}")
+def real_pictures(folder: Path) -> None:
+    for half, labels in LABELS.items():
+        found = [(estimate_light(load(folder / name)), label) for name, label in labels.items()]
+        sunny, dull = (
+            [(each, label[0], label[1]) for each, label in found if label],
+            [e for e, label in found if not label],
+        )
+        sides = [rise >= OVERHEAD or _turn(each, turn) <= SIDE for each, turn, rise in sunny]
+        lengths = [abs(each.elevation - rise) <= LENGTH for each, _, rise in sunny]
+        both = sum(map(all, zip(sides, lengths, strict=True)))
+        print(f"{half}: of {len(sunny)} in the sun, side {sum(sides)}, length {sum(lengths)}, both {both}")
+        hard = [sum(each.softness < HARD for each in group) for group in ([e for e, _, _ in sunny], dull)]
+        print(f"  a hard shadow in {hard[0]} of those, and in {hard[1]} of {len(dull)} with no sun")
 
 
 def yards() -> None:
@@ -58,18 +49,21 @@ def yards() -> None:
     ]
     sure = [(each, *sun) for each, sun in zip(found, suns, strict=True) if each.confidence > SURE]
     sides = [each.direction * true > 0 for each, true, _ in sure if abs(math.sin(math.radians(true))) > 0.5]
-    turn = median(abs((each.direction - true + 180) % 360 - 180) for each, true, _ in sure)
+    turn = median(_turn(each, true) for each, true, _ in sure)
     rise = median(abs(each.elevation - true) for each, _, true in sure)
     print(f"{len(YARDS)} sunny yards: sure in {len(sure)}; the right side in {sum(sides)} of {len(sides)}")
     print(f"  median errors of {turn:.0f} degrees in direction and {rise:.0f} in elevation")
     overcast = [render_scene(seed, 0, 45, sunny=False, side=192, samples=9) for seed in YARDS[::4]]
-    fooled = mean(estimate_light(each).confidence > SURE for each in overcast)
-    print(f"{len(overcast)} overcast: sure in {fooled:.0%}")
+    fooled = mean(estimate_light(each).softness < HARD for each in overcast)
+    print(f"{len(overcast)} overcast: a hard shadow in {fooled:.0%}")
 
 
 @torch.inference_mode()
 def main() -> None:
-    real_pictures()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photos", type=Path, help="a folder with the pictures that light_labels.json names")
+    if folder := parser.parse_args().photos:
+        real_pictures(folder)
     yards()
 
 

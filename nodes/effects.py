@@ -75,7 +75,7 @@ class CastShadow(Node):
                 "MagicInsertCastShadow",
                 "Cast Shadow",
                 Menu.LIGHT,
-                "Lights the subject and gives it shadows and a reflection. Needs no model.",
+                "Lights the subject and gives it shadows and a reflection. Needs no download.",
                 [
                     composite_input(),
                     choice(

@@ -1,5 +1,6 @@
 """Where a scene's light comes from, as far as its pixels tell."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,14 +10,21 @@ from torch import Tensor
 from ..filters import ramp, thumbnail
 from ..geometry import Extent
 from ..images import to_bytes
+from .reading import read
 from .shadows import read_shadows
 from .sources import bright_source, clear_sky
 
-SMALL, SMALLEST = 128, 16  # the side of the copy that is read, and the least that shows anything
-PLAIN = (0.38, 0.72)  # the evidence of shadows, from what any clutter gives to a plain case
-# Elevation and softness for each kind of light. With no evidence the shadow is a pool under the subject.
-UNKNOWN, WINDOW, NOON = (66, 0.76), (35, 0.5), (62, 0.12)
-SUNNY = 0.18  # the softness of a light whose shadows could be read
+SIDE, SMALL, SMALLEST = (
+    208,
+    128,
+    16,
+)  # of the copies for the network and the rest; the least that shows anything
+BLANK = 0.02  # a scene whose broad tones vary less is a backdrop, on which the network could only guess
+# Each pair runs from what any picture gives to a plain case.
+SURE, SUNNY, INDOORS, PLAIN = (0.1, 0.45), (0.68, 0.92), (0.3, 0.6), (0.38, 0.72)
+SAME_WAY = 60  # degrees
+HIGH = 66  # the elevation of a light that is not known: a short shadow is never far wrong
+OVERCAST, WINDOW, SUN = 0.76, 0.5, 0.16  # softness
 FRONT = 125  # a light that is not seen goes to the front, which flatters, and aside, so its shadow shows
 OVERCAST_SUN = 0.1  # what is left of the sun at full softness, so that its direction still counts
 CLOUDING = 1.6  # a power on softness: thin haze widens the sun and hardly dims it
@@ -38,8 +46,8 @@ class Light:
 class Estimate:
     direction: float
     confidence: float  # in the direction, from 0 to 1
-    elevation: float = UNKNOWN[0]
-    softness: float = UNKNOWN[1]
+    elevation: float = HIGH
+    softness: float = OVERCAST
 
     def light(self, softness: float = 0.5) -> Light:
         """`softness` scales the softness that was read: 0.5 leaves it as it is."""
@@ -47,22 +55,44 @@ class Estimate:
 
 
 def estimate_light(scene: Tensor) -> Estimate:
-    small = thumbnail(scene[:3], SMALL).clamp(0, 1)
+    small = thumbnail(scene[:3], SIDE).clamp(0, 1)
     return _estimate(to_bytes(small), Extent.of(small))
 
 
 @lru_cache(maxsize=64)  # by its pixels, so that moving the subject does not read the scene again
 def _estimate(pixels: bytes, extent: Extent) -> Estimate:
-    if min(extent) < SMALLEST:
+    picture = (
+        torch.frombuffer(bytearray(pixels), dtype=torch.uint8).view(3, extent.height, extent.width) / 255
+    )
+    if min(extent.within(SMALL)) < SMALLEST or thumbnail(picture, SMALLEST).std((1, 2)).max() < BLANK:
         return Estimate(FRONT, 0)
-    small = torch.frombuffer(bytearray(pixels), dtype=torch.uint8).view(3, extent.height, extent.width) / 255
-    shadows, (side, glow), sunny = read_shadows(small), bright_source(small), clear_sky(small)
-    plain = float(ramp(torch.tensor(shadows.evidence), *PLAIN))
-    glow *= 1 - sunny  # under a blue sky it is a cloud or a white wall
-    # Each kind of evidence overrules the one before, as far as it is sure.
-    light = torch.tensor(UNKNOWN)
-    for kind, weight in ((WINDOW, glow), (NOON, sunny), ((shadows.elevation, SUNNY), plain)):
-        light = torch.lerp(light, torch.tensor(kind), weight)
-    if plain > glow * (1 - plain):
-        return Estimate(shadows.direction, plain, *light.tolist())
-    return Estimate(side if glow > 1 / 4 else FRONT * (1 if side > 0 else -1), glow, *light.tolist())
+    found, small = read(picture), thumbnail(picture, SMALL)
+    direction, elevation, sure = found.direction, found.elevation, _rising(found.agreement, *SURE)
+    sun = max(_rising(found.sun, *SUNNY), clear_sky(small))
+    window = _rising(found.window, *INDOORS) * (1 - sun)
+    # The network is vague about where a window is, but one that is in the picture shows that itself.
+    side, glow = bright_source(small)
+    if (glow := glow * (1 - sun)) > 1 / 2:
+        direction, sure, window = side, glow, max(window, glow)
+    # A dark streak may be a kerb or a skirting board, so it counts only if it points the same way.
+    shadows = read_shadows(small)
+    plain = _rising(shadows.evidence, *PLAIN)
+    if plain > 1 / 2 and abs((shadows.direction - direction + 180) % 360 - 180) < SAME_WAY:
+        direction, elevation, sure, sun = (
+            shadows.direction,
+            shadows.elevation,
+            max(sure, plain),
+            max(sun, plain),
+        )
+    if not (sure := sure * max(sun, window)):
+        direction = math.copysign(FRONT, direction)
+    softness = _mixed(_mixed(OVERCAST, WINDOW, window * sure), SUN, sun)
+    return Estimate(direction, sure, _mixed(HIGH, elevation, sure), softness)
+
+
+def _rising(value: float, start: float, end: float) -> float:
+    return float(ramp(torch.tensor(value), start, end))
+
+
+def _mixed(start: float, end: float, share: float) -> float:
+    return start + (end - start) * share

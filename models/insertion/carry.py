@@ -27,9 +27,9 @@ RELIGHT_BLURS = 80  # sigmas across the crop, so that the subject takes the ligh
 RELIGHT_OFFSET = 0.02  # keeps the ratio of two nearly black pixels near 1
 RELIGHT_RANGE = (0.25, 4)  # two stops either way
 
-REDRAWN = "The model redrew the whole scene, so nothing of its picture is used."
-GONE = "No subject was found in the model's picture, so the pasted one stays."
-NO_SHADOW = "The model painted no shadow, so the subject has a drawn one."
+REDRAWN = "The model redrew the whole scene, so nothing of its picture is used. Try another `seed`."
+GONE = "No subject was found in the model's picture, so the pasted one stays. Try another `seed`."
+NO_SHADOW = "The model painted no shadow, so the subject has a drawn one. Try another `seed`."
 CUT_SHORT = "The shadow or reflection runs past what the model saw, and fades out there."
 
 

@@ -4,7 +4,7 @@ from PIL import Image
 
 from magic_insert.compositing.geometry import Bounds
 from magic_insert.compositing.images import from_pil
-from magic_insert.compositing.lighting import estimate_light
+from magic_insert.compositing.lighting import estimate_light, reading
 from magic_insert.nodes.effects import CastShadow
 from magic_insert.tools.rendered import Daylight, Shot, floor, painted, render, render_scene
 from magic_insert.tools.rendered_shapes import box
@@ -32,6 +32,15 @@ def test_a_posts_shadow_gives_the_sun(direction, elevation):
     assert estimate.light().softness < 0.3
 
 
+def test_a_mirrored_scene_has_the_mirrored_light_and_torchs_seed_is_left_alone():
+    scene, state = render_scene(1001, 70, 35, side=128, samples=4), torch.get_rng_state()
+    reading._network.cache_clear()
+    plain, mirrored = reading.read(scene), reading.read(scene.flip(-1))
+    assert plain.direction == pytest.approx(70, abs=30)
+    assert (mirrored.direction, mirrored.sun) == pytest.approx((-plain.direction, plain.sun), abs=0.01)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
 def test_an_overcast_yard_gives_no_sun():
     assert estimate_light(render_scene(3, 0, 45, sunny=False, side=128)).light().softness > 0.7
 
@@ -45,7 +54,9 @@ def test_a_window_gives_its_side_and_a_blue_sky_a_hard_light():
     assert estimate_light(flat_scene((0.4, 0.6, 0.9))[0].permute(2, 0, 1)).light().softness > 0.7
 
 
-@pytest.mark.parametrize(("name", "direction"), [("desert_oil", 80), ("temple", 0)])
+@pytest.mark.parametrize(
+    ("name", "direction"), [("desert_oil", 80), ("temple", 0), ("brick", -75), ("impressionism", -60)]
+)
 def test_plain_evidence_in_paintings_is_read(name, direction, subjectplop):
     estimate = estimate_light(from_pil(Image.open(subjectplop / "scenes" / f"{name}.jpg")))
     assert estimate.direction == pytest.approx(direction, abs=20)
