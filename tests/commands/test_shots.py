@@ -66,7 +66,11 @@ def test_a_list_goes_past_a_bad_shot_and_runs_again_only_what_changed(server, tm
 def test_ctrl_c_leaves_no_prompt_queued_and_the_same_command_goes_on(server, tmp_path):
     folders = draw(tmp_path, scenes="abcdef")
     command = ("many-scenes", *folders, "--output", tmp_path / "out", "--url", server.url)
-    until_shots(running := start(*command), 2)
+    # Tests that run in the background ignore Ctrl-C, and the command would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    running = start(*command)
+    signal.signal(signal.SIGINT, before)
+    until_shots(running, 2)
     running.send_signal(signal.SIGINT)
     code, text = finish(running)
     assert (code, "Stopped" in text, server.request("/queue")["queue_pending"]) == (1, True, []), text
