@@ -12,7 +12,7 @@ HOST = runpy.run_path(str(PACK / "tools" / "comfyui.py"))
 FRONTEND = "comfyui-frontend-package==1.49.6"
 NEWEST_FRONTEND = "comfyui-frontend-package==1.62.3"
 SOURCE = ("commands", "common", "compositing", "models", "nodes", "tools", "benchmarks")
-WORKFLOW_TESTS = "tests/test_workflows.py"
+WORKFLOW_TESTS, BROWSER_TESTS = "tests/test_workflows.py", "tests/web"
 
 nox.options.sessions = ["tests"]
 
@@ -66,7 +66,9 @@ def tests(session: nox.Session) -> None:
         run(session, "pytest", *session.posargs)
         return
     # One thread each, or the workers spin against each other and take twice as long.
-    run(session, "pytest", "-n", "2", "--dist", "loadfile", "--ignore", WORKFLOW_TESTS, OMP_NUM_THREADS="1")
+    # The browser's tests get new workers, since the others leave theirs holding several GB.
+    for chosen in (("--ignore", WORKFLOW_TESTS, "--ignore", BROWSER_TESTS), (BROWSER_TESTS,)):
+        run(session, "pytest", "-n", "2", "--dist", "loadfile", *chosen, OMP_NUM_THREADS="1")
     run(session, "pytest", WORKFLOW_TESTS)  # alone, since their server needs most of the memory
     run(session, "magic_insert.tools.hosts", OMP_NUM_THREADS="1")
 

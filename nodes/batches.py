@@ -19,7 +19,7 @@ from .deferred import Deferred
 Item = TypeVar("Item")
 
 MAX_PIXELS = 100_000_000
-MAX_BATCH = 64  # that a model paints, or a canvas pages through
+MAX_BATCH = 64  # that a model paints or learns from, or a canvas pages through
 MAX_FRAMES = 2000  # however small, since each takes some time
 MAX_LIST = 500
 MAX_BATCH_PIXELS = 270_000_000  # eight 8K pictures

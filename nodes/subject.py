@@ -4,6 +4,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..compositing.cutout.masks import Polarity
+from ..compositing.geometry import Extent
 from ..models.host.family import native_resolution
 from ..models.subject.personalize import SubjectOptions, check_inputs, personalize
 from ..models.subject.photos import Photo
@@ -25,7 +26,7 @@ from .base import (
     text,
     with_preview,
 )
-from .batches import image_batch, mask_batch, masks, paired, pictures
+from .batches import MAX_BATCH, check_list, image_batch, mask_batch, masks, paired, pictures
 from .training_display import TrainingDisplay
 
 
@@ -102,6 +103,7 @@ class PersonalizeSubject(Node):
     ) -> io.NodeOutput:
         options = SubjectOptions(**settings)
         check_inputs(model, clip, options)
+        check_list("image", [Extent.of(picture[..., 0]) for picture in image], MAX_BATCH)
         photos = [
             Photo.of(picture, matte, mask_marks)
             for picture, matte in paired(image=pictures("image", image), mask=masks("mask", mask))

@@ -7,10 +7,12 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
+from magic_insert.benchmarks.common import load
 from magic_insert.common.errors import LimitError
 from magic_insert.compositing.clips.framing import steady_boxes
 from magic_insert.compositing.clips.motion import Motion
-from magic_insert.compositing.geometry import Bounds
+from magic_insert.compositing.filters import resize
+from magic_insert.compositing.geometry import Bounds, Extent
 from magic_insert.compositing.images import from_pil
 from magic_insert.compositing.psd import save_psd
 from magic_insert.models.selection.picks import fingerprint
@@ -19,6 +21,7 @@ from magic_insert.nodes.effects import CastShadow, Harmonize
 from magic_insert.nodes.layers import SplitLayers
 from magic_insert.nodes.paste import DeshadowPaste
 from magic_insert.nodes.select import SelectForeground, SelectSubject
+from magic_insert.tools.comfyui import PACK
 from magic_insert.tools.staged import overlap
 from pictures import batch, figure, flat_scene, paste, textured
 
@@ -105,7 +108,7 @@ def test_the_node_says_what_it_assumed_and_can_be_corrected():
 
 
 def test_a_noisy_scene_gives_one_light_and_a_stray_frame_changes_no_grade():
-    scenes = noisy(textured(200, 160), 7, 0.03)
+    scenes = noisy(batch(resize(load(PACK / "samples/magic-insert-scene.jpg"), Extent(200, 160))), 7, 0.03)
     scenes[3] *= 0.8
 
     def spread(kind):
