@@ -112,7 +112,13 @@ def image_batch(items: Sequence[Tensor]) -> Tensor:
 
 
 def mask_batch(items: Sequence[Tensor]) -> Tensor:
-    return image_batch(items)[..., 0]
+    if len(items) == 1:
+        return items[0].contiguous()
+    batch = canvas(len(items), *items[0].shape[1:])
+    for mask, item in zip(batch, items, strict=True):
+        if item.any():  # most scenes have nothing in front, and a blank mask then takes no memory
+            mask.copy_(item[0])
+    return batch
 
 
 def as_selection(masks: Tensor) -> Tensor:

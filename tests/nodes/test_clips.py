@@ -107,19 +107,25 @@ def test_the_node_says_what_it_assumed_and_can_be_corrected():
     assert assumed(subject=frames, scene=scene, batch="clip") == "One clip of 3 frames"
 
 
-def test_a_noisy_scene_gives_one_light_and_a_stray_frame_changes_no_grade():
-    scenes = noisy(batch(resize(load(PACK / "samples/magic-insert-scene.jpg"), Extent(200, 160))), 7, 0.03)
+def test_a_stray_frame_changes_no_grade():
+    scenes = noisy(textured(200, 160), 7, 0.03)
     scenes[3] *= 0.8
 
     def spread(kind):
         _, masks, composite = paste(scene=scenes, batch=kind)
-        images, graded = Harmonize.execute(composite=composite, texture=0).args
-        levels = images[:, masks[0] == 1].mean((1, 2))
-        return levels.max() - levels.min(), len({e.sun for e in CastShadow.execute(composite=graded).args[1]})
+        levels = Harmonize.execute(composite=composite, texture=0).args[0][:, masks[0] == 1].mean((1, 2))
+        return levels.max() - levels.min()
 
-    (steady, one), (flickering, several) = spread("clip"), spread("separate")
-    assert steady < 0.25 / 255 < 2 / 255 < flickering
-    assert one == 1 < several
+    assert spread("clip") < 0.25 / 255 < 2 / 255 < spread("separate")
+
+
+def test_a_noisy_scene_gives_one_light():
+    scenes = noisy(batch(resize(load(PACK / "samples/magic-insert-scene.jpg"), Extent(200, 160))), 7, 0.03)
+
+    def lights(kind):
+        return {each.sun for each in CastShadow.execute(composite=paste(scene=scenes, batch=kind)[2]).args[1]}
+
+    assert len(lights("clip")) == 1 < len(lights("separate"))
 
 
 def test_a_batch_is_limited_by_its_pixels():
