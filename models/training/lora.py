@@ -10,14 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..host.denoiser import Denoiser
 from ..host.frozen import Conv2d, Linear
 from .loop import Weights, by_name
 
 ATTENTION = r"attn[12]\.(to_q|to_k|to_v|to_out\.0)"  # a UNet's attention layers
 
 
-def add_lora(denoiser: Denoiser, targets: str, rank: int, seed: int, device: torch.device) -> Weights:
+def add_lora(denoiser: nn.Module, targets: str, rank: int, seed: int, device: torch.device) -> Weights:
     """Adapt the layers whose names match `targets`. Returns the new fp32 weights under their kohya names.
 
     Weights of one shape are a stack, so that a step converts and updates a few tensors and not a thousand.
