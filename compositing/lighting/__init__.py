@@ -14,11 +14,8 @@ from .reading import read
 from .shadows import read_shadows
 from .sources import bright_source, clear_sky
 
-SIDE, SMALL, SMALLEST = (
-    208,
-    128,
-    16,
-)  # of the copies for the network and the rest; the least that shows anything
+SIDE, SMALL = 208, 128  # of the copies that the network and the rules read
+SMALLEST = 16  # the least side that shows anything
 BLANK = 0.02  # a scene whose broad tones vary less is a backdrop, on which the network could only guess
 # Each pair runs from what any picture gives to a plain case.
 SURE, SUNNY, INDOORS, PLAIN = (0.1, 0.45), (0.68, 0.92), (0.3, 0.6), (0.38, 0.72)
@@ -61,9 +58,7 @@ def estimate_light(scene: Tensor) -> Estimate:
 
 @lru_cache(maxsize=64)  # by its pixels, so that moving the subject does not read the scene again
 def _estimate(pixels: bytes, extent: Extent) -> Estimate:
-    picture = (
-        torch.frombuffer(bytearray(pixels), dtype=torch.uint8).view(3, extent.height, extent.width) / 255
-    )
+    picture = torch.frombuffer(bytearray(pixels), dtype=torch.uint8).view(3, *extent[::-1]) / 255
     if min(extent.within(SMALL)) < SMALLEST or thumbnail(picture, SMALLEST).std((1, 2)).max() < BLANK:
         return Estimate(FRONT, 0)
     found, small = read(picture), thumbnail(picture, SMALL)
@@ -78,12 +73,8 @@ def _estimate(pixels: bytes, extent: Extent) -> Estimate:
     shadows = read_shadows(small)
     plain = _rising(shadows.evidence, *PLAIN)
     if plain > 1 / 2 and abs((shadows.direction - direction + 180) % 360 - 180) < SAME_WAY:
-        direction, elevation, sure, sun = (
-            shadows.direction,
-            shadows.elevation,
-            max(sure, plain),
-            max(sun, plain),
-        )
+        direction, elevation = shadows.direction, shadows.elevation
+        sure, sun = max(sure, plain), max(sun, plain)
     if not (sure := sure * max(sun, window)):
         direction = math.copysign(FRONT, direction)
     softness = _mixed(_mixed(OVERCAST, WINDOW, window * sure), SUN, sun)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from urllib.parse import quote
 
 import numpy as np
@@ -36,6 +37,25 @@ def test_save_picture_writes_what_save_image_does(server):
     core, ours = sorted(server.saved(server.run(prompt)), key=lambda path: path.name)
     assert np.array_equal(pixels(ours), pixels(core))
     assert json.loads(Image.open(ours).info["prompt"]).keys() == prompt.keys()
+
+
+def test_cancel_stops_both_savers_and_the_server_goes_on(server):
+    prompt, folder = api_workflow("instant"), server.base / "output/cancelled"
+    batch = {"image": inputs_of(prompt, "Deshadow Paste")["scene"], "amount": 24}
+    prompt["batch"] = {"class_type": "RepeatImageBatch", "inputs": batch}
+    inputs_of(prompt, "Deshadow Paste")["scene"] = ["batch", 0]
+    for title in ("Picture", "Save Layers"):
+        inputs_of(prompt, title)["filename_prefix"] = "cancelled/a"
+    queued = server.queue(prompt)
+    while not any(folder.glob("*.png")):
+        assert not server.request(f"/history/{queued}")
+        time.sleep(0.01)
+    server.cancel([queued])
+    with pytest.raises(PromptError):
+        server.wait(queued)
+    server.run(api_workflow("instant"))
+    assert all(len(list(folder.glob(f"*.{kind}"))) < 24 for kind in ("png", "psd"))
+    assert not list(folder.glob(".*"))
 
 
 @pytest.mark.parametrize(("subject", "scene"), [("dog", "winter"), ("guitar", "temple")])

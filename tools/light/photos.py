@@ -1,27 +1,26 @@
-"""Pictures of those worlds. Rays are cast once by Mitsuba, and each light gets new paint and a new camera."""
+"""Pictures of those worlds. Each light gets new paint and a new exposure."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from random import Random
-from typing import Any
 
-import mitsuba as mi
 import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...compositing.filters import blur, resize
+from ...compositing.filters import resize
 from ...compositing.geometry import Extent
-from .worlds import GROUND, PANE, World, outdoors, room
+from .view import FAR, TRACED, View, blurred, length, unit
+from .worlds import GROUND, PANE, Array, outdoors, room
 
-mi.set_variant("llvm_ad_rgb")
-
-TRACED, SIDE, MAPS, TILE = 160, 128, 16, 128
-PATTERNS, LIGHTS = 96, 5
+SIDE, MAPS, TILE = 128, 16, 128
+PATTERNS = 96
+OVERCAST, WINDOW, SUN = range(3)  # as the network numbers them
+LEAST_GROUND = 0.15  # of a picture; with less, something is in the way
 
 
 @dataclass(frozen=True)
@@ -29,30 +28,6 @@ class Photo:
     pixels: Tensor  # 8-bit RGB
     maps: Tensor  # what is in shadow, what faces the light, and what is ground
     light: tuple[float, float, float]  # direction and elevation in radians, and the kind
-
-
-def _scene(triangles: np.ndarray) -> Any:
-    mesh = mi.Mesh("world", 3 * len(triangles), len(triangles))
-    values = mi.traverse(mesh)
-    values["vertex_positions"] = mi.Float(triangles.ravel())
-    values["faces"] = mi.UInt32(np.arange(3 * len(triangles), dtype=np.uint32))
-    values.update()
-    return mi.load_dict({"type": "scene", "world": mesh})
-
-
-def _length(vectors: Tensor) -> Tensor:
-    return vectors.square().sum(0).sqrt_()  # `norm` is twenty times slower along this axis
-
-
-def _unit(vectors: Tensor) -> Tensor:
-    return vectors / _length(vectors).clamp_(min=1e-12)
-
-
-def _rays(starts: Tensor, ways: Tensor, reach: Tensor | float) -> Any:
-    start, way = (each.contiguous().numpy() for each in torch.broadcast_tensors(starts, ways))
-    ray: Any = mi.Ray3f(mi.Point3f(*map(mi.Float, start)), mi.Vector3f(*map(mi.Float, way)))
-    ray.maxt = mi.Float((torch.ones(start.shape[1]) * reach).numpy())
-    return ray
 
 
 @cache
@@ -77,7 +52,8 @@ def _patterns() -> Tensor:
     return torch.tensor(np.array(tiles), dtype=torch.float32).clamp(0, 1)
 
 
-def _albedo(paints: Tensor, faces: Tensor, points: Tensor, normals: Tensor, draw: Random) -> Tensor:
+def _albedo(view: View, draw: Random) -> Tensor:
+    paints, faces, points, normals = view.paints, view.triangles // 2, view.points, view.normals
     count = int(paints.max()) + 1
     level, turn = normals[1].abs() > 0.7, draw.uniform(0, math.pi)
     u = points[0] * math.cos(turn) + points[2] * math.sin(turn)
@@ -112,88 +88,63 @@ def _sky(ways: Tensor, sun: Tensor, clear: bool, draw: Random) -> Tensor:
     return sky * (1 + clear * draw.random() * (4 * (sun @ ways - 1)).exp() * 2)
 
 
+def _developed(view: View, light: Tensor, sun: Tensor, kind: int, draw: Random) -> Tensor:
+    """The painted world under `light`, with its sky and haze, as an 8-bit picture."""
+    u = draw.uniform
+    picture = _albedo(view, draw) * light
+    picture /= picture.mean(0)[view.solid][::11].quantile(0.9) + 1e-4
+    sky = _sky(view.ways, sun, kind == SUN, draw) * (u(1, 4) if kind == OVERCAST else 1)
+    picture = picture.lerp(sky, (1 - torch.exp(-view.distance * 10 ** u(-4.5, -2))).where(view.solid, 1))
+    picture[:, (view.paints == PANE) & view.solid] = u(1.5, 4)
+    picture = (1 - torch.exp(-picture * u(0.5, 2))) ** (1 / u(1.3, 2.2))
+    return (resize(picture.view(3, TRACED, TRACED), Extent(SIDE, SIDE)).clamp(0, 1) * 255).round().byte()
+
+
+def _to_window(view: View, window: Array) -> tuple[Tensor, Tensor]:
+    """The way and the distance from each point to a random one of the window."""
+    count = len(view.solid)
+    ends = torch.from_numpy(window).T.index_select(1, torch.randint(len(window), (2 * count,))).view(3, 2, -1)
+    ways = ends[:, 0].lerp(ends[:, 1], torch.rand(count)) - view.points
+    reach = length(ways) - 0.05  # short of the pane itself
+    return ways / (reach + 0.05), reach
+
+
+def _photo(view: View, ambient: Tensor, kind: int, window: Array | None, near: float, draw: Random) -> Photo:
+    u, indoors = draw.uniform, window is not None
+    turn, rise, soft = u(-math.pi, math.pi), math.radians(u(12, 80)), draw.random() < 0.3
+    sun = torch.tensor([math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)])
+    ways, reach, power = sun[:, None], torch.tensor(FAR), 1 / math.sin(rise) ** 0.6
+    if window is not None:
+        ways, reach = _to_window(view, window)
+        power = (reach.median() / (reach + 0.5)) ** u(0.5, 2)
+        x, y, z = (torch.from_numpy(window).T.mean(1) - torch.tensor([0, 0.3, near * 1.2])).tolist()
+        turn, rise = math.atan2(x, z), math.atan2(y, math.hypot(x, z))
+    elif soft:
+        ways = unit(ways + torch.randn_like(view.normals) * u(0.02, 0.1))
+    shines = kind != OVERCAST
+    seen = view.open_to(ways, reach, 1.2 * (soft or indoors)) if shines else torch.ones_like(ambient)
+    facing = (view.normals * ways).sum(0).clamp_(min=0)
+    direct = blurred(facing * power, 1.2 * indoors) * seen * shines
+    warmth = torch.tensor([[1.0], [0], [-1]]) * u(-0.03, 0.3)
+    light = ambient ** u(1, 1.5 if kind == SUN else 2.4) * (-warmth).exp()
+    light += warmth.exp() * direct * 1.8 * 8 ** draw.random()
+    maps = torch.stack([(1 - seen) * (facing > 0), facing * seen * shines, view.ground.float()]) * view.solid
+    maps = F.adaptive_avg_pool2d(maps.view(3, TRACED, TRACED), MAPS).half()
+    return Photo(_developed(view, light, sun, kind, draw), maps, (turn, rise, kind))
+
+
 def photos(seed: int) -> Iterator[Photo]:
-    """One view under several lights. The kinds of light are 0 for none, 1 for a window and 2 for the sun."""
-    draw, window = Random(seed), None
+    """One view of one world, under several lights."""
+    draw = Random(seed)
     torch.manual_seed(seed)
     u, indoors = draw.uniform, draw.random() < 0.25
     spread, height = u(0.3, 0.8), u(0.9, 1.8) if indoors else 0.6 * 8 ** draw.random()
-    pitch = math.atan(
-        spread * (u(-0.1, 0.3) if indoors else draw.choice((u(-0.5, 0.3), u(0, 0.7), u(0.4, 1.5))))
-    )
+    tilt = u(-0.1, 0.3) if indoors else draw.choice((u(-0.5, 0.3), u(0, 0.7), u(0.4, 1.5)))
+    pitch = math.atan(spread * tilt)
     near = max(height / math.tan(pitch + math.atan(spread)), 1.5)
-    world: World
     world, window = room(draw, near, spread) if indoors else (outdoors(draw, near, spread), None)
-    triangles = np.concatenate([part for part, _ in world.parts])
-    scene, eye = _scene(triangles), torch.tensor([[0], [height], [0]])
-    down, across = torch.cartesian_prod(*[torch.linspace(-spread, spread, TRACED)] * 2).T
-    cos, sin = math.cos(pitch), math.sin(pitch)
-    ways = _unit(torch.stack([across, -down * cos - sin, cos - down * sin]))
-    hit = scene.ray_intersect_preliminary(_rays(eye, ways, 1e3))
-    distance, index = (
-        torch.from_numpy(np.array(hit.t)),
-        torch.from_numpy(np.array(hit.prim_index).astype(int)),
-    )
-    solid = distance.isfinite()
-    index *= solid
-    paints = torch.from_numpy(np.concatenate([[paint] * len(part) for part, paint in world.parts]))[index]
-    if (solid & (paints == GROUND)).float().mean() < 0.15:  # something is in the way
-        return
-    faces = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    normals = _unit(torch.from_numpy(faces).T.contiguous()).index_select(1, index)
-    normals *= -(normals * ways).sum(0).sign()
-    points = eye + ways * distance.nan_to_num(posinf=1) + normals * 0.01
-
-    def open_to(way: Tensor, reach: Tensor | float, sigma: float) -> Tensor:
-        blocked = torch.from_numpy(np.array(scene.ray_test(_rays(points, way, reach))))
-        return blur((~blocked).float().view(1, TRACED, TRACED), sigma).flatten()
-
-    def scatter() -> Tensor:
-        return _unit(normals + _unit(torch.randn_like(normals)) * 0.95)
-
-    ambient = sum(open_to(scatter(), 0.8 if indoors else 4, 1.6) for _ in range(3)) / 3
-    ambient = (0.1 + 0.9 * ambient) * (0.65 + 0.35 * normals[1])
-    for count in range(2 if indoors else LIGHTS):
-        kind = 1 if indoors else 2 * (count > 1)
-        turn, rise = u(-math.pi, math.pi), math.radians(u(12, 80))
-        sun = torch.tensor([math.sin(turn) * math.cos(rise), math.sin(rise), math.cos(turn) * math.cos(rise)])
-        way, reach, power, soft = (
-            sun[:, None],
-            torch.tensor(1e3),
-            1 / math.sin(rise) ** 0.6,
-            draw.random() < 0.3,
-        )
-        if window is not None:
-            corners = torch.from_numpy(window).T
-            way = corners.index_select(1, torch.randint(corners.shape[1], (2 * len(index),))).view(3, 2, -1)
-            way = way[:, 0].lerp(way[:, 1], torch.rand(len(index))) - points
-            reach = _length(way) - 0.05
-            way, power = way / (reach + 0.05), (reach.median() / (reach + 0.5)) ** u(0.5, 2)
-            x, y, z = (corners.mean(1) - torch.tensor([0, 0.3, near * 1.2])).tolist()
-            turn, rise = math.atan2(x, z), math.atan2(y, math.hypot(x, z))
-        elif soft:
-            way = _unit(way + torch.randn_like(normals) * u(0.02, 0.1))
-        seen = open_to(way, reach, 1.2 * (soft or indoors)) if kind else torch.ones(len(index))
-        facing = (normals * way).sum(0).clamp_(min=0)
-        direct = blur((facing * power).view(1, TRACED, TRACED), 1.2 * indoors).flatten() * seen * bool(kind)
-        warmth = torch.tensor([[1.0], [0], [-1]]) * u(-0.03, 0.3)
-        light = (
-            ambient ** u(1, 1.5 if kind == 2 else 2.4) * (-warmth).exp()
-            + warmth.exp() * direct * 1.8 * 8 ** draw.random()
-        )
-        picture = _albedo(paints, index // 2, points, normals, draw) * light
-        picture /= picture.mean(0)[solid][::11].quantile(0.9) + 1e-4
-        sky = _sky(ways, sun, kind == 2, draw) * (1 if kind else u(1, 4))
-        picture = picture.lerp(sky, (1 - torch.exp(-distance * 10 ** u(-4.5, -2))).where(solid, 1))
-        picture[:, (paints == PANE) & solid] = u(1.5, 4)
-        picture = (1 - torch.exp(-picture * u(0.5, 2))) ** (1 / u(1.3, 2.2))
-        maps = (
-            torch.stack([(1 - seen) * (facing > 0), facing * seen * bool(kind), (paints == GROUND).float()])
-            * solid
-        )
-        pixels = resize(picture.view(3, TRACED, TRACED), Extent(SIDE, SIDE)).clamp(0, 1)
-        yield Photo(
-            (pixels * 255).round().byte(),
-            F.adaptive_avg_pool2d(maps.view(3, TRACED, TRACED), MAPS).half(),
-            (turn, rise, kind),
-        )
+    view = View(world, height, pitch, spread)
+    if view.ground.float().mean() >= LEAST_GROUND:
+        ambient = view.ambient(0.8 if indoors else 4)
+        for kind in [WINDOW] * 2 if indoors else [OVERCAST] * 2 + [SUN] * 3:
+            yield _photo(view, ambient, kind, window, near, draw)
