@@ -172,6 +172,13 @@ class Placement:
         across = 1 - across if self.flip else across
         return self.turn(frame.left + across * frame.width, frame.top + down * frame.height, frame)
 
+    def fractions(self, x: Tensor, y: Tensor, cutout: Extent, scene: Extent) -> tuple[Tensor, Tensor]:
+        """The reverse of `locate`."""
+        frame = self.frame(cutout, scene)
+        x, y = self.turn(x, y, frame, back=True)
+        across = (x - frame.left) / frame.width
+        return 1 - across if self.flip else across, (y - frame.top) / frame.height
+
     def bounds(self, cutout: Extent, scene: Extent) -> Bounds:
         """The box round the rotated cut-out. It may reach outside the scene."""
         frame = self.frame(cutout, scene)

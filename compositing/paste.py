@@ -13,7 +13,6 @@ from .filters import premultiply, resize, sample, unpremultiply
 from .geometry import Bounds, Extent, Placement
 from .layer import Layer, around
 from .occlusion import Foreground
-from .pixel_art import is_pixel_art
 
 SAME_SCENE = 1.5 / 255  # a picture that was saved and loaded again differs by less
 
@@ -33,8 +32,7 @@ def paste(
     `pixel_art` enlarges it without smoothing. None tells from the cut-out. With `may_leave`, as for a
     clip's later frames, a subject outside the scene is no error.
     """
-    if pixel_art is None:
-        pixel_art = cutout.remembered("pixel art", None, lambda: is_pixel_art(cutout.rgba))
+    pixel_art = cutout.is_pixel_art if pixel_art is None else pixel_art
     extent, shape = Extent.of(scene), Extent.of(cutout.rgba)
     figure, frame = placement.bounds(shape, extent), placement.frame(shape, extent)
     bounds = figure & extent.bounds

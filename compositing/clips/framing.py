@@ -9,7 +9,6 @@ from ..cutout import Cutout
 from ..filters import premultiply
 from ..geometry import Bounds, Extent, Placement
 from ..layer import Layer
-from ..pixel_art import is_pixel_art
 from .motion import REACH, SAME_THING, continues
 
 ROOM = 1.3  # times the subject's size: it moves this freely in its box, and beyond that the box follows it
@@ -27,7 +26,7 @@ def framed(
 ) -> list[Frame]:
     """The first goes to `placement`, and the rest move from there as they do in their own pictures."""
     first = shot[0]
-    crisp = is_pixel_art(first.rgba) if pixel_art is None else pixel_art
+    crisp = first.is_pixel_art if pixel_art is None else pixel_art
     boxes = steady_boxes([each.bounds for each in shot])
     return [
         Frame(_boxed(cutout, box), _carried(placement, first.bounds, box, scene), crisp, index > 0)

@@ -90,8 +90,6 @@ def _line(contacts: Tensor) -> Tensor:
 
 
 def _in_cutout(composite: Composite, points: Tensor) -> tuple[tuple[float, float], ...]:
-    placement = composite.placement
-    frame = placement.frame(Extent.of(composite.cutout.rgba), composite.extent)
-    x, y = placement.turn(points[:, 0], points[:, 1], frame, back=True)
-    across, down = (x - frame.left) / frame.width, (y - frame.top) / frame.height
-    return tuple(zip((1 - across if placement.flip else across).tolist(), down.tolist(), strict=True))
+    shape = Extent.of(composite.cutout.rgba)
+    across, down = composite.placement.fractions(points[:, 0], points[:, 1], shape, composite.extent)
+    return tuple(zip(across.tolist(), down.tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from ...common.errors import NoSubjectError
 from ..geometry import Bounds, Extent
+from ..pixel_art import is_pixel_art
 from .floor import without_floor
 from .fringe import defringe
 from .masks import Polarity, subject_alpha
@@ -26,6 +28,10 @@ class Cutout:
     _last: dict[str, tuple[Hashable, Any]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+
+    @cached_property
+    def is_pixel_art(self) -> bool:
+        return is_pixel_art(self.rgba)
 
     def remembered(self, name: str, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives. The last of each name is kept, since moving the subject seldom changes `key`."""

@@ -141,11 +141,11 @@ def _contacts(composite: Composite, stance: Stance) -> Tensor:
 def _found_contacts(cutout: Cutout, pose: Placement) -> tuple[Tensor, Tensor]:
     """In fractions of the cut-out. They are found with no scene, so that they stay put when it moves."""
     shape = Extent.of(cutout.rgba)
-    frame, zoom = pose.frame(shape, shape), CONTACT_SIDE / max(pose.bounds(shape, shape).extent)
+    figure = pose.bounds(shape, shape)
+    zoom = CONTACT_SIDE / max(figure.extent)
     box, alpha = _silhouette(cutout, pose, shape, zoom)
     x, y = ((find_contacts(alpha[0] > 0.5) + torch.tensor(box[:2])) / zoom).T
-    x, y = pose.turn(x, y.clamp(max=pose.bounds(shape, shape).bottom), frame, back=True)
-    return (x - frame.left) / frame.width, (y - frame.top) / frame.height
+    return pose.fractions(x, y.clamp(max=figure.bottom), shape, shape)
 
 
 def _footprint(feet: np.ndarray, columns: np.ndarray, horizon: float) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +18,7 @@ from ...compositing.cutout.rough import is_finished, opaque_frame, tightened
 from ...compositing.cutout.touch_up import PlainPicture
 from ...compositing.filters import resize
 from ...compositing.geometry import Extent
+from ...compositing.layer import canvas
 from ...compositing.painted import painted_part
 from ..catalog import DINO, SAM
 from .networks import Networks
@@ -165,8 +165,7 @@ class ForegroundSelector:
     def _finished(self, things: list[Segment], note: str, *, sketch: bool = False) -> Selection:
         whole = Extent.of(self.picture)
         extent, painted = whole.within(SIDE) if sketch else whole, self._painted
-        # Zeros from NumPy take no memory until they are written, and most scenes have nothing in front.
-        blank = torch.from_numpy(np.zeros((1, extent.height, extent.width), "float32"))
+        blank = canvas(1, extent.height, extent.width)  # most scenes have nothing in front
         alpha = blank if painted is None else resize(painted, extent)
         if things:
             alpha = torch.maximum(alpha, _matted(self.picture[:3], things, None, sketch=sketch))
